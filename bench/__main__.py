@@ -10,6 +10,7 @@ from . import contenders, loops, workloads
 from .machines import Cpu, Gpu
 from .report import Failures
 from .suites import SUITES, Run
+from .variants import VARIANTS
 
 
 def _list_of(known: Iterable[str]) -> Callable[[str], list[str]]:
@@ -41,7 +42,7 @@ def _parser() -> argparse.ArgumentParser:
     groups = ["elementwise", "shaped"]
     add("--workloads", type=_list_of(groups + names), default=[], help="names, `elementwise` or `shaped`")
     add("--peers", type=_list_of(peers), default=[], help=f"of {', '.join(peers)}; `miniptx` alone times no peer")
-    add("--variants", type=_list_of(workloads.VARIANTS), default="plain", help=f"of {', '.join(workloads.VARIANTS)}")
+    add("--variants", type=_list_of(VARIANTS), default="plain", help=f"of {', '.join(VARIANTS)}")
     add("--fast-math", action="store_true", help="also time MiniPTX with fast_math=True")
     add("--repeats", type=int, default=7, help="timed batches for each figure")
     add("--least", action="store_true", help="report the least time, not the median: for a busy machine")

@@ -58,7 +58,7 @@ def main() -> None:
                 continue
             rng, inputs = da.random.default_rng(0), {}
             for name, spec in workload.inputs.items():
-                row = workload.shape(spec)[1:]
+                row = workload.shape(spec.axes)[1:]
                 rows = CHUNK_ELEMENTS // (row[0] if row else 1)
                 values = rng.uniform(spec.low, spec.high, (CHUNKS * rows, *row), chunks=(rows, *row))
                 inputs[name] = values.astype(spec.dtype).persist()

@@ -39,7 +39,7 @@ class Contender(ABC):
         return import_module(self.needs)
 
     def applies(self, work: Workload) -> bool:
-        return not work.preallocated
+        return not work.preallocated and f"{self.machine.device}:{self.name}" not in work.without
 
     def adopt(self, array: Array) -> Array:
         """One of the machine's arrays as the kind that this contender takes."""
@@ -48,6 +48,10 @@ class Contender(ABC):
     @abstractmethod
     def bind(self, work: Workload, inputs: Inputs, out: Outputs) -> Call:
         """The call to time. What can be done before the first call is done here."""
+
+    def viewed(self, work: Workload, result: Array) -> Array:
+        """One of the call's results, with its axes in the formula's order."""
+        return result
 
     def wait(self, result: Any) -> None:
         self.machine.wait()
@@ -108,12 +112,16 @@ class Elementwise(Contender):
     lacks: tuple[str, ...] = ("rsqrt", "ndtr", "sigmoid", "logaddexp")
 
     def applies(self, work: Workload) -> bool:
-        return work.elementwise and not any(f"{name}(" in work.formula for name in self.lacks)
+        knows_all = not any(f"{name}(" in work.formula for name in self.lacks)
+        return work.elementwise and knows_all and work.float_type in ("float32", "float64")
 
 
 class Numexpr(Elementwise):
     name = needs = "numexpr"
     lacks = (*Elementwise.lacks, "erf", "erfc", "exp2", "cbrt", "power")
+
+    def applies(self, work: Workload) -> bool:
+        return super().applies(work) and translate.has_floats(work)
 
     def bind(self, work: Workload, inputs: Inputs, out: Outputs) -> Call:
         text = translate.Numexpr(work.formula)
@@ -125,10 +133,10 @@ class Numexpr(Elementwise):
 
 def _filling(loop: Callable[..., object], text: translate.Loop, out: Outputs) -> Call:
     """Calls a loop that takes its outputs, on `out` or on arrays from NumPy's allocator."""
-    length, dtype = text.work.sizes["n"], np.dtype(text.work.float_type)
+    length = text.work.sizes["n"]
 
     def call() -> Any:
-        results = out or [np.empty(length, dtype) for _ in text.outputs]
+        results = out or [np.empty(length, dtype) for dtype in text.outputs.values()]
         loop(*results)
         return results
 
@@ -142,7 +150,8 @@ class Numba(Elementwise):
         math = import_module("math")
         text = translate.Numba(work)
         names = namespaces.numpy() | {"erf": math.erf, "erfc": math.erfc, "prange": self.library.prange}
-        names |= {"f32": np.float32, "real": getattr(np, work.float_type)}
+        names |= {name: getattr(np, dtype) for name, dtype in namespaces.CASTS.items()}
+        names |= {"real": getattr(np, work.float_type)}
         loop = translate.define([*inputs, *text.outputs], text.body(), names)
         compiled = self.library.njit(loop, parallel=True, error_model="numpy")
         return _filling(partial(compiled, *inputs.values()), text, out)
@@ -150,6 +159,9 @@ class Numba(Elementwise):
 
 class C(Elementwise):
     name = "c"
+
+    def applies(self, work: Workload) -> bool:
+        return super().applies(work) and translate.has_floats(work) and work.step == 1
 
     def installed(self) -> bool:
         return self.machine.device in self.devices and shutil.which("gcc") is not None
@@ -167,33 +179,56 @@ class C(Elementwise):
 
 
 class Jax(Contender):
+    """Its arrays are always aligned and in C order. It is given the same memory, and views it inside the function."""
+
     name = needs = "jax"
 
-    def adopt(self, array: Array) -> Array:
+    def _copy(self, array: Array) -> Array:
         jax = self.library
-        jax.config.update("jax_enable_x64", True)
-        jax.config.update("jax_default_matmul_precision", "highest")
-        # JAX arrays are always aligned and in C order, so it gets a copy.
         if self.machine.device == "cpu":
             return jax.device_put(array.copy(), jax.devices("cpu")[0])
         copy = array.clone(memory_format=self.machine.xp.contiguous_format)
         return jax.block_until_ready(jax.dlpack.from_dlpack(copy))
 
     def bind(self, work: Workload, inputs: Inputs, out: Outputs) -> Call:
+        jax = self.library
+        jax.config.update("jax_enable_x64", True)
+        jax.config.update("jax_default_matmul_precision", "highest")
         names = namespaces.like_numpy("jax.numpy", "jax.scipy.special")
         # On a CPU, JAX 0.10 rounds a fused cast to bytes to nearest, which would put it out of the comparison.
-        names["u8"] = lambda x: self.library.numpy.trunc(x).astype("uint8")
-        return partial(self.library.jit(translate.function(work.formula, inputs, names)), *inputs.values())
+        names["u8"] = lambda x: jax.numpy.trunc(x).astype("uint8")
+        function = translate.function(work.formula, inputs, names)
+        arrays = [self._copy(_turned(work, array)) for array in inputs.values()]
+        if work.step == 1 and not work.fortran:
+            return partial(jax.jit(function), *arrays)
+
+        def on_views(*arrays: Array) -> Any:
+            views = (_turned(work, array[..., :: work.step]) for array in arrays)
+            return jax.tree.map(partial(_turned, work), function(*views))
+
+        return partial(jax.jit(on_views), *(array.repeat(work.step, -1) for array in arrays))
+
+    def viewed(self, work: Workload, result: Array) -> Array:
+        return _turned(work, result)
 
     def wait(self, result: Any) -> None:
         self.library.block_until_ready(result)
+
+
+def _turned(work: Workload, array: Array) -> Array:
+    return array.swapaxes(0, -1) if work.fortran and array.ndim > 1 else array
 
 
 class Torch(Contender):
     name = needs = "torch"
 
     def adopt(self, array: Array) -> Array:
-        return self.library.as_tensor(array)
+        torch = self.library
+        return (
+            torch.as_tensor(array.view("int16")).view(torch.bfloat16)
+            if str(array.dtype) == "bfloat16"
+            else torch.as_tensor(array)
+        )
 
     def bind(self, work: Workload, inputs: Inputs, out: Outputs) -> Call:
         return partial(translate.function(work.formula, inputs, namespaces.torch()), *inputs.values())
@@ -204,6 +239,7 @@ class TorchCompile(Torch):
 
     def bind(self, work: Workload, inputs: Inputs, out: Outputs) -> Call:
         function = translate.function(work.formula, inputs, namespaces.torch())
+        self.library.compiler.reset()  # It takes equal texts for one function, which it compiles only so often.
         return partial(self.library.compile(function, fullgraph=True, dynamic=False), *inputs.values())
 
 

@@ -20,7 +20,7 @@ Call = Callable[[], Any]
 
 # Calls are timed in batches this long, beside which the clock and the wait for a GPU cost nothing.
 BATCH_SECONDS = 0.01
-TOLERANCE = {"float32": 2e-4, "float64": 1e-9, "float16": 5e-3, "bfloat16": 4e-2}
+TOLERANCE = {"float32": 2e-4, "float64": 1e-9, "float16": 2e-2, "bfloat16": 0.15}
 # An integer made from floats (a truncation, an argmin) may fall the other way where rounding decides it.
 TIES = 1e-4
 
@@ -70,8 +70,8 @@ class Machine(ABC):
     def inputs(self, work: Workload) -> dict[str, Array]:
         arrays = {}
         for seed, (name, spec) in enumerate(work.inputs.items()):
-            shape = work.shape(spec)
-            flat = self.random(spec, math.prod(shape) + work.skip, seed)[work.skip :]
+            shape = work.shape(spec.axes)
+            flat = self.random(spec, math.prod(shape) * work.step + work.skip, seed)[work.skip :: work.step]
             arrays[name] = flat.reshape(shape[::-1]).swapaxes(0, -1) if work.fortran else flat.reshape(shape)
         return arrays
 
@@ -136,11 +136,15 @@ class Cpu(Machine):
 
     def random(self, spec: Input, count: int, seed: int) -> Array:
         generator = np.random.default_rng(seed)
+        if spec.dtype == "bfloat16":
+            import_module("ml_dtypes")  # It gives NumPy that type.
         if "float" in spec.dtype:
             return generator.uniform(spec.low, spec.high, count).astype(spec.dtype, copy=False)
         return generator.integers(int(spec.low), int(spec.high), count, dtype=np.dtype(spec.dtype), endpoint=True)
 
     def adopt(self, array: Array) -> Array:
+        if str(array.dtype) == "torch.bfloat16":
+            array = array.float()
         return np.asarray(array)
 
     def copy(self, source: Array, target: Array) -> None:

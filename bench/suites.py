@@ -13,7 +13,8 @@ from . import translate, workloads
 from .contenders import Contender, Inputs, Outputs
 from .machines import Array, Machine, as_tuple
 from .report import Comparison, Failures, Timings, figure, heading, row
-from .workloads import VARIANTS, Input, Workload
+from .variants import varied
+from .workloads import Input, Workload
 
 PEERS = ("numpy", "numexpr", "numba", "c", "jax", "torch.compile", "cupy.fuse", "keops", "cublas")
 SMALL = 1024
@@ -57,7 +58,7 @@ def _adopted(contender: Contender, inputs: Inputs) -> Inputs:
     return {name: contender.adopt(array) for name, array in inputs.items()}
 
 
-def _steady(run: Run, label: str, work: Workload, contenders: Sequence[Contender]) -> tuple[Timings, int]:
+def _steady(run: Run, work: Workload, contenders: Sequence[Contender]) -> tuple[Timings, int]:
     """Each contender's time per call, and the bytes that a call has to move."""
     machine = run.machine
     inputs = machine.inputs(work)
@@ -73,41 +74,40 @@ def _steady(run: Run, label: str, work: Workload, contenders: Sequence[Contender
         call = contender.bind(work, _adopted(contender, inputs), out)
         results = as_tuple(call())
         contender.wait(results)
-        machine.check(work, out or results, answers)
+        machine.check(work, out or [contender.viewed(work, result) for result in results], answers)
         written = written or sum(result.nbytes for result in results)
         del results
         return machine.steady_time(call, contender.wait)
 
-    timings = run.each(label, [contender for contender in contenders if contender.applies(work)], measure)
+    timings = run.each(work.name, [contender for contender in contenders if contender.applies(work)], measure)
     return timings, written + work.reads * sum(array.nbytes for array in inputs.values())
 
 
-def _against_the_floor(run: Run, title: str, rows: Sequence[tuple[str, Workload]], *defaults: str) -> None:
-    contenders = [c for c in run.contenders(*defaults) if any(c.applies(work) for _, work in rows)]
+def _against_the_floor(run: Run, title: str, rows: Sequence[Workload], *defaults: str) -> None:
+    contenders = [c for c in run.contenders(*defaults) if any(map(c.applies, rows))]
     rate = run.machine.copy_rate
     title = f"{title}: ms per call. The floor is the bytes to move at the copy rate, {figure(rate / 1e9)} GB/s"
     table = Comparison(title, contenders, 1e-3, ["floor", "floor / miniptx"])
-    for label, work in rows:
-        with run.failures.caught(label, ours=True):
-            timings, moved = _steady(run, label, work, contenders)
+    for work in rows:
+        with run.failures.caught(work.name, ours=True):
+            timings, moved = _steady(run, work, contenders)
             ours = timings[contenders[0]]
             share = f"{moved / rate / ours:.1%}" if isinstance(ours, float) else ""
-            table.add(label, timings, [figure(moved / rate * 1e3), share])
+            table.add(work.name, timings, [figure(moved / rate * 1e3), share])
     table.close()
 
 
 def throughput(run: Run) -> None:
     """large arrays against the copy rate, in each of --variants"""
     for variant in run.variants:
-        varied = filter(None, map(VARIANTS[variant], run.standard()))
-        if rows := [(work.name, work) for work in varied]:
+        if rows := varied(run.standard(), variant):
             _against_the_floor(run, f"Throughput, {variant}", rows, *PEERS)
 
 
 def functions(run: Run) -> None:
     """each math function alone on f32"""
     length = 2**27 if run.machine.device == "gpu" else 2**22
-    rows = [(work.name, work) for work in run.workloads(workloads.functions(length), lambda _: True)]
+    rows = run.workloads(workloads.functions(length), lambda _: True)
     _against_the_floor(run, "Math functions", rows, "numpy", "torch")
 
 
@@ -135,9 +135,11 @@ def loops(run: Run) -> None:
 
 
 def fields(run: Run) -> None:
-    """formulas from many fields, over many types"""
+    """formulas from many fields, in each of --variants"""
     chosen = run.workloads(workloads.load(run.machine.device, "fields.toml"), lambda _: True)
-    _against_the_floor(run, "Many fields", [(work.name, work) for work in chosen], "numpy", "jax", "torch.compile")
+    for variant in run.variants:
+        if rows := varied(chosen, variant):
+            _against_the_floor(run, f"Fields, {variant}", rows, "numpy", "numexpr", "numba", "jax", "torch.compile")
 
 
 def overhead(run: Run) -> None:
@@ -146,7 +148,7 @@ def overhead(run: Run) -> None:
     table = Comparison(f"One call on {SMALL:,} elements: µs", contenders, 1e-6)
     for work in run.standard(lambda work: work.name == "scale"):
         with run.failures.caught(work.name, ours=True):
-            table.add(work.name, _steady(run, work.name, _small(work), contenders)[0])
+            table.add(work.name, _steady(run, _small(work), contenders)[0])
     table.close()
 
 

@@ -4,7 +4,19 @@ import ast
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
+from . import namespaces
 from .workloads import Workload
+
+SIGNS = {
+    **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**"},
+    **{ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^", ast.RShift: ">>", ast.Eq: "==", ast.Lt: "<", ast.Gt: ">"},
+}
+
+
+def has_floats(work: Workload) -> bool:
+    return "f32(" in work.formula or any("float" in spec.dtype for spec in work.inputs.values())
 
 
 def split(formula: str) -> tuple[list[tuple[str, ast.expr]], list[ast.expr]]:
@@ -51,10 +63,9 @@ class Speller:
         return f"({base} ** {exponent})"
 
     def spell(self, node: ast.expr) -> str:
-        signs = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.BitOr: "|"}
         match node:
             case ast.Constant(value=int(value) | float(value)):
-                return self.number(float(value))
+                return self.number(value)
             case ast.Name(id="nan"):
                 return self.number(float("nan"))
             case ast.Name(id=name):
@@ -63,10 +74,8 @@ class Speller:
                 return f"(-{self.spell(operand)})"
             case ast.BinOp(left=left, op=ast.Pow(), right=ast.Constant(value=int(exponent))):
                 return self.power(self.spell(left), exponent)
-            case ast.BinOp(left=left, op=op, right=right):
-                return f"({self.spell(left)} {signs[type(op)]} {self.spell(right)})"
-            case ast.Compare(left=left, ops=[ast.Eq()], comparators=[right]):
-                return f"({self.spell(left)} == {self.spell(right)})"
+            case ast.BinOp(left=left, op=op, right=right) | ast.Compare(left=left, ops=[op], comparators=[right]):
+                return f"({self.spell(left)} {SIGNS[type(op)]} {self.spell(right)})"
             case ast.Call(func=ast.Name(id=name), args=arguments):
                 return self.call(name, [self.spell(argument) for argument in arguments])
         raise NotImplementedError(ast.unparse(node))
@@ -85,7 +94,7 @@ class Numexpr(Speller):
 
     def number(self, value: float) -> str:
         name = f"literal{len(self.literals)}"
-        self.literals[name] = value
+        self.literals[name] = float(value)
         return name
 
     def name(self, name: str) -> str:
@@ -101,7 +110,12 @@ class Loop(Speller):
     def __init__(self, work: Workload) -> None:
         self.work = work
         bindings, results = split(work.formula)
-        self.outputs = [f"out{k}" for k in range(len(results))]
+        sample = function(work.formula, work.inputs, namespaces.numpy())(
+            *(np.ones(0, s.dtype) for s in work.inputs.values())
+        )
+        samples = sample if isinstance(sample, tuple) else (sample,)
+        dtypes = [np.dtype(work.float_type) if each.dtype.kind == "f" else each.dtype for each in samples]
+        self.outputs = {f"out{k}": dtype for k, dtype in enumerate(dtypes)}
         self.bindings = [f"{name} = {self.spell(value)}" for name, value in bindings]
         self.stores = [f"{out}[i] = {self.spell(value)}" for out, value in zip(self.outputs, results, strict=True)]
 
@@ -114,10 +128,12 @@ class Loop(Speller):
 
 class Numba(Loop):
     def number(self, value: float) -> str:
-        return f"real({value!r})"
+        return f"real({value!r})" if has_floats(self.work) else repr(value)
 
     def call(self, name: str, arguments: list[str]) -> str:
-        return "({1} if {0} else {2})".format(*arguments) if name == "where" else super().call(name, arguments)
+        if name == "where":
+            return "({1} if {0} else {2})".format(*arguments)
+        return arguments[0] if name == "wrapping" else super().call(name, arguments)
 
     def body(self) -> list[str]:
         return ["for i in prange(len(out0)):", *(f"    {line}" for line in self.bindings + self.stores)]
@@ -125,7 +141,7 @@ class Numba(Loop):
 
 class C(Loop):
     def number(self, value: float) -> str:
-        return f"(real){repr(value).upper()}"
+        return f"(real){repr(float(value)).upper()}"
 
     def call(self, name: str, arguments: list[str]) -> str:
         if name == "where":

@@ -1,11 +1,9 @@
-"""What is measured: formulas with their inputs, and the variants that change their shapes and layouts."""
+"""What is measured: formulas with their inputs."""
 
 import ast
-import math
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
 REDUCTIONS = {"sum", "mean", "min", "max", "argmin"}
@@ -34,13 +32,19 @@ class Workload:
     sizes: dict[str, int]
     reads: int = 1
     by_hand: dict[str, str] = field(default_factory=dict)
+    span: tuple[str, ...] = ()
+    """The axes whose product is its number of elements, if those are not the axes of its largest input."""
+    without: frozenset[str] = frozenset()
+    """The variants that it is not run in, and as `device:peer` the peers that it is not run against."""
     skip: int = 0
     """Elements between the start of each allocation and the start of the input in it."""
     fortran: bool = False
+    step: int = 1
+    """Elements between neighbours along the last axis of each input."""
     preallocated: bool = False
 
-    def shape(self, spec: Input) -> tuple[int, ...]:
-        return tuple(self.sizes[axis] if axis in self.sizes else int(axis) for axis in spec.axes)
+    def shape(self, axes: tuple[str, ...]) -> tuple[int, ...]:
+        return tuple(self.sizes[axis] if axis in self.sizes else int(axis) for axis in axes)
 
     def resized(self, size: Callable[[int], int]) -> "Workload":
         return replace(self, sizes={axis: size(length) for axis, length in self.sizes.items()})
@@ -69,6 +73,8 @@ def load(device: str, file: str = "workloads.toml") -> list[Workload]:
             table[device],
             table.get("reads", 1),
             table.get("by_hand", {}),
+            tuple(table.get("span", ())),
+            frozenset(table.get("without", ())),
         )
         for name, table in tables.items()
         if device in table
@@ -92,43 +98,3 @@ def functions(length: int) -> list[Workload]:
         inputs = dict.fromkeys(arguments.split(), Input.parse(f"f32 n {bounds}"))
         found += [Workload(name, f"{name}({', '.join(inputs)})", inputs, {"n": length}) for name in names.split()]
     return found
-
-
-def _prime_below(bound: int) -> int:
-    return next(n for n in range(max(bound - 1, 2), 1, -1) if all(n % d for d in range(2, math.isqrt(n) + 1)))
-
-
-def _rows_of(length: int | None, work: Workload) -> Workload | None:
-    """The same number of elements in rows of `length`, or in one row."""
-    if work.sizes.keys() != {"m", "n"}:
-        return None
-    total = math.prod(work.sizes.values())
-    length = min(length or total, total)
-    return replace(work, sizes={"m": total // length, "n": length})
-
-
-def _in_f64(work: Workload) -> Workload | None:
-    if any(spec.dtype != "float32" for spec in work.inputs.values()):
-        return None
-    return replace(work, inputs={name: replace(spec, dtype="float64") for name, spec in work.inputs.items()})
-
-
-def _in_fortran_order(work: Workload) -> Workload | None:
-    return replace(work, fortran=True) if any(len(spec.axes) > 1 for spec in work.inputs.values()) else None
-
-
-# A variant gives `None` for a workload that it does not apply to.
-VARIANTS: dict[str, Callable[[Workload], Workload | None]] = {
-    "plain": lambda work: work,
-    "odd": lambda work: work.resized(lambda length: (length - 2) | 1),
-    "misaligned": lambda work: replace(work, skip=1),
-    "preallocated": lambda work: replace(work, preallocated=True) if work.elementwise else None,
-    "in-cache": lambda work: work.resized(lambda _: 100_000) if work.elementwise else None,
-    "prime": lambda work: work.resized(_prime_below),
-    "rows-3": partial(_rows_of, 3),
-    "rows-100": partial(_rows_of, 100),
-    "rows-1000000": partial(_rows_of, 1_000_000),
-    "one-row": partial(_rows_of, None),
-    "f64": _in_f64,
-    "fortran": _in_fortran_order,
-}
