@@ -81,7 +81,7 @@ pub fn architecture(text: &str) -> std::result::Result<u32, String> {
 impl Gpu {
     pub fn ptx(&self, formula: &Formula, call: &Call, default_arch: u32) -> Result<String> {
         let arch = self.arch.unwrap_or(default_arch);
-        let options = ptx::Options { name_arch: self.arch.is_some(), body_only: self.body_only };
+        let options = ptx::Options { name_arch: self.arch.is_some(), body_only: self.body_only, early_launch: false };
         Ok(ptx::print(&formula.plan(call, Target::Gpu { arch })?, arch, &options).text)
     }
 

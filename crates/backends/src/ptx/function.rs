@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::memory::Bases;
 use super::syntax::{Address, Class, Label, Operand, Register, suffix};
-use super::{Module, OLDEST_ARCH};
+use super::{EARLY_LAUNCH_ARCH, Module, OLDEST_ARCH};
 
 pub type Registers = SmallVec<[Register; 4]>;
 
@@ -35,6 +35,7 @@ pub struct Function<'p> {
     pub arch: u32,
     /// The architecture that the plan is for, whose instructions may be used.
     pub newest_arch: u32,
+    pub early_launch: bool,
     pub body: Module,
     pub kernel: Option<&'p Kernel>,
     pub counts: [u32; Class::ALL.len()],
@@ -63,13 +64,14 @@ pub fn word(dtype: DType) -> DType {
 }
 
 impl<'p> Function<'p> {
-    pub fn new(plan: &'p Plan, newest_arch: u32) -> Function<'p> {
+    pub fn new(plan: &'p Plan, newest_arch: u32, early_launch: bool) -> Function<'p> {
         let graph = &plan.graph;
         Function {
             plan,
             graph,
-            arch: OLDEST_ARCH,
+            arch: if early_launch { EARLY_LAUNCH_ARCH } else { OLDEST_ARCH },
             newest_arch,
+            early_launch,
             body: Module::default(),
             kernel: None,
             counts: Default::default(),
@@ -116,7 +118,8 @@ impl<'p> Function<'p> {
             Place::Operand(operand) => operand,
             Place::Table(position) => {
                 let (table, value) = (self.environment[0], self.fresh(Class::of(word(dtype))));
-                emit!(self, ["ld.global.nc", suffix(word(dtype))], value, Address(table, 8 * position as i64));
+                let space = if self.early_launch { "ld.global" } else { "ld.global.nc" };
+                emit!(self, [space, suffix(word(dtype))], value, Address(table, 8 * position as i64));
                 self.read_word(value, dtype).into()
             }
         }

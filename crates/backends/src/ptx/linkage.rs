@@ -41,6 +41,10 @@ impl<'p> Function<'p> {
             }
             register
         });
+        if self.early_launch {
+            emit!(self, ["griddepcontrol.wait"]);
+            emit!(self, ["griddepcontrol.launch_dependents"]);
+        }
         let any_lanes = self.code(&kernel.code.body, &[]);
         push!(head, ")\n");
         if !any_lanes {

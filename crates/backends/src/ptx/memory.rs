@@ -84,14 +84,15 @@ impl Function<'_> {
     /// Notes which buffers the kernel may change, under their own name or another.
     ///
     /// With barriers, that is taken to be all of them. The assembler would move a load that it knows to be constant past
-    /// a barrier, down to its first use, and so undo the scheduler's prefetching.
+    /// a barrier, down to its first use, and so undo the scheduler's prefetching. Likewise after an early launch, where
+    /// it could move one up past the wait for the kernel that writes it.
     pub fn note_writes(&mut self, code: &Code) {
         let mut has_barrier = false;
         Inst::visit_all(&code.body, &mut |inst| has_barrier |= self.graph.op(inst.node()) == Op::Barrier);
         self.changing.clear();
         for parameter in &code.parameters {
             if let Parameter::Buffer { buffer, written } = *parameter
-                && (written || has_barrier)
+                && (written || has_barrier || self.early_launch)
             {
                 self.changing.insert(buffer);
                 if let Storage::Argument(_) = self.plan[buffer].storage {

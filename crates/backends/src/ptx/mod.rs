@@ -25,6 +25,9 @@ use syntax::{List, Operand};
 /// The oldest architecture that a module can name.
 pub const OLDEST_ARCH: u32 = 50;
 
+/// The oldest architecture with programmatic dependent launch.
+pub const EARLY_LAUNCH_ARCH: u32 = 90;
+
 /// The architectures that a module can name. One that names none of them in particular loads on later ones too.
 pub const ARCHITECTURES: [u32; 20] =
     [50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90, 100, 101, 103, 110, 120, 121];
@@ -38,6 +41,9 @@ pub struct Options {
     pub name_arch: bool,
     /// Leaves out the three directives that make the text a module.
     pub body_only: bool,
+    /// Has each kernel wait for the one before it and let the next one start, so that it may be launched early. This
+    /// takes [`EARLY_LAUNCH_ARCH`].
+    pub early_launch: bool,
 }
 
 /// Text, and the node that each of its instructions comes from.
@@ -76,7 +82,7 @@ pub fn takes_table(kernel: &Kernel) -> bool {
 
 /// One module with an entry for each kernel of a plan that was scheduled for the GPU architecture `arch`, such as 89.
 pub fn print(plan: &Plan, arch: u32, options: &Options) -> Module {
-    let mut function = Function::new(plan, arch);
+    let mut function = Function::new(plan, arch, options.early_launch);
     let (mut routines, mut entries) = (Vec::new(), Vec::new());
     for kernel in plan.work() {
         routines.extend((0..kernel.code.routines.len()).map(|number| function.routine(kernel, number)));

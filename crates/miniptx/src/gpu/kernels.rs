@@ -15,6 +15,8 @@ use crate::{Error, Result};
 pub(crate) struct Kernels {
     module: Module,
     entries: Vec<Entry>,
+    /// Whether a kernel may take its place on the GPU while the one before it ends, which saves a few microseconds.
+    early_launch: bool,
 }
 
 struct Entry {
@@ -26,13 +28,15 @@ struct Entry {
 impl Kernels {
     fn load(plan: &Plan, queue: &Queue) -> Result<Kernels> {
         let quickly = plan.work().iter().all(|kernel| kernel.strategy == miniptx_schedule::SMALL);
-        let text = ptx::print(plan, queue.context.gpu.arch, &ptx::Options::default()).text;
+        let arch = queue.context.gpu.arch;
+        let early_launch = !quickly && arch >= ptx::EARLY_LAUNCH_ARCH;
+        let text = ptx::print(plan, arch, &ptx::Options { early_launch, ..ptx::Options::default() }).text;
         let module = Module::load(queue, text, quickly, plan.source_map.is_some())?;
         let entries = plan.work().into_iter().map(|kernel| {
             let function = module.function(queue, &kernel.name)?;
             Ok(Entry { function, lanes: kernel.lanes, takes_table: ptx::takes_table(kernel) })
         });
-        Ok(Kernels { entries: entries.collect::<Result<_>>()?, module })
+        Ok(Kernels { entries: entries.collect::<Result<_>>()?, module, early_launch })
     }
 }
 
@@ -49,12 +53,14 @@ fn cannot_capture(why: &str) -> Error {
 impl Machine for Launcher<'_> {
     unsafe fn launch(&self, dispatch: &Dispatch) -> Result<()> {
         let Entry { function, lanes, takes_table } = &self.kernels.entries[dispatch.kernel];
+        // Only recent drivers can put an early launch into a graph.
+        let early = self.kernels.early_launch && !self.capturing;
         // A parameter narrower than its word is the word's first bytes, on every host that CUDA runs on.
         let launch = |words: &[u64]| {
             let mut pointers: SmallVec<[*mut c_void; 16]> =
                 words.iter().map(|word| ptr::from_ref(word).cast_mut().cast()).collect();
             // SAFETY: the caller's promise, and `self.kernels` keeps the module loaded.
-            unsafe { function.launch(self.queue, dispatch.groups, *lanes, &mut pointers) }
+            unsafe { function.launch(self.queue, dispatch.groups, *lanes, early, &mut pointers) }
         };
         if !takes_table {
             return launch(dispatch.parameters);

@@ -107,25 +107,43 @@ fn unload_retired(queue: &Queue) -> Result<()> {
 impl Function {
     /// # Safety
     /// The module is still loaded, `parameters` point at values of the kernel's parameter types, and all memory that
-    /// the kernel reaches through them stays valid until it has run.
-    pub unsafe fn launch(&self, queue: &Queue, groups: u64, lanes: u32, parameters: &mut [*mut c_void]) -> Result<()> {
+    /// the kernel reaches through them stays valid until it has run. If `early`, it was printed for an early launch.
+    pub unsafe fn launch(
+        &self,
+        queue: &Queue,
+        groups: u64,
+        lanes: u32,
+        early: bool,
+        parameters: &mut [*mut c_void],
+    ) -> Result<()> {
         let groups = i32::try_from(groups)
             .map_err(|_| Error::Device(format!("a kernel needs {groups} blocks, more than a GPU can launch")))?;
-        // SAFETY: the caller's promise. The driver copies the parameters before it returns.
+        let (groups, stream, parameters, none) = (groups as u32, queue.raw(), parameters.as_mut_ptr(), ptr::null_mut());
+        // SAFETY: the caller's promise. The driver copies the parameters and the attribute before it returns.
         let status = unsafe {
-            sys::cuLaunchKernel(
-                self.0.0,
-                groups as u32,
-                1,
-                1,
-                lanes,
-                1,
-                1,
-                0,
-                queue.raw(),
-                parameters.as_mut_ptr(),
-                ptr::null_mut(),
-            )
+            if early {
+                let mut overlap = sys::CUlaunchAttribute {
+                    id: sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                    pad: [0; 4],
+                    value: sys::CUlaunchAttributeValue { programmaticStreamSerializationAllowed: 1 },
+                };
+                let config = sys::CUlaunchConfig {
+                    gridDimX: groups,
+                    gridDimY: 1,
+                    gridDimZ: 1,
+                    blockDimX: lanes,
+                    blockDimY: 1,
+                    blockDimZ: 1,
+                    sharedMemBytes: 0,
+                    hStream: stream,
+                    attrs: &raw mut overlap,
+                    numAttrs: 1,
+                };
+                sys::cuLaunchKernelEx(&config, self.0.0, parameters, none)
+            } else {
+                // Older drivers have only this.
+                sys::cuLaunchKernel(self.0.0, groups, 1, 1, lanes, 1, 1, 0, stream, parameters, none)
+            }
         };
         check(status, "launch a kernel")
     }
