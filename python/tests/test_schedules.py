@@ -95,6 +95,12 @@ CASES = [
     ),
     *(("matmul(a, b)", {"a": a, "b": b}) for a, b in [("50,700", "700"), ("700", "700,50"), ("3000", "3000")]),
     *(("matmul(a, b)", {"a": a, "b": b}) for a, b in [("3,40,33", "33,40"), ("100,3", "3,3"), ("30,2100", "2100,30")]),
+    *(("matmul(a, b)", {"a": a, "b": b}) for a, b in [("270,1001", "1001"), ("7000,40", "40,3"), ("3,90112", "90112")]),
+    ("matmul(a, b)", {"a": "262199", "b": "262199"}),
+    *((NORMALIZE, {"x": f"F 4100,{n}"}) for n in [20, 100, 700]),
+    ("sum((x[1:] > 100) != (x[:-1] > 100)), argmax(x[1:]), sum(f32(x) * 0.1)", {"x": "u1 70006"}),
+    ("sum(f32(x) * 0.1, axis=(0, 1))", {"x": "u1 30,1200,3"}),
+    ("sum(w / (2 + x[:, None] * w), axis=1)", {"x": "66000", "w": "5"}),
     ("matmul(x.T, x)", {"x": "8500,19"}),
     ("argmin(a[:, :, None] + b, axis=1)", {"a": "17,8300", "b": "8300,20"}),
     ("maximum(matmul(matmul(a, b), a) + c, 0)", {"a": "40,50", "b": "50,40", "c": "50"}),
@@ -141,6 +147,25 @@ def test_a_plan_serves_only_the_calls_that_it_is_right_for(formula, device):
         x = array(f"{rng.choice(['', '', 'F'])} {m},{skip + n * abs(step)}", rng)[:, skip:][:, ::step]
         inputs = {name: value for name, value in [("x", x), ("w", array(str(n), rng))] if name in compiled.inputs}
         assert_same(compiled(**inputs), expected(formula, inputs))
+
+
+@pytest.mark.parametrize("device", DEVICES[-2:])
+@pytest.mark.parametrize("dtype", ["u1", "i1"])
+def test_a_table_has_the_bits_of_its_function(dtype, device):
+    formula, x = "sin(f32(x) / 255) ** 2.2 * k + y", array(f"{dtype} F 1500,1400", np.random.default_rng(4))
+    assert miniptx.compile(formula).ptx(x=x, k=3.0, y=x.T.copy().T).count(".entry") == 2
+    got, want = (miniptx.evaluate(formula, x=x, k=3.0, y=x, device=each) for each in [device, "cpu"])
+    assert got.flags.f_contiguous
+    assert_same(got, want)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("dtype", ["u1", "i2"])
+def test_pixels_are_scaled_with_one_rounding(dtype, device):
+    x = np.arange(-(2**15), 2**15).astype(dtype)
+    for divisor in [255, -3, 32767, 1e-8]:
+        got, want = miniptx.evaluate(f"f32(x) / {divisor}", x=x, device=device), x.astype("f4") / divisor
+        assert_same(got.view("u4"), want.view("u4"))
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -82,7 +82,7 @@ impl Scheduler<'_> {
     /// Whether to number a GPU's groups from the end. Each pass over an array then starts where the one before it
     /// stopped, on the part that is still in cache.
     fn should_run_backwards(&mut self, tasks: &[Task]) -> bool {
-        if !matches!(self.options.target, Target::Gpu { .. }) || !self.options.tile || self.options.plain {
+        if !self.is_tuned_for_gpu() {
             return false;
         }
         let effects: Vec<Id> = tasks.iter().map(|task| task.effect).collect();

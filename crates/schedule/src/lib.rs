@@ -3,7 +3,7 @@
 //!
 //! | stage | modules | result |
 //! | --- | --- | --- |
-//! | rangeify | `rangeify`, `substitute`, `layout` | tasks: loop nests over flat offsets, with no `At` left |
+//! | rangeify | `tabulate`, `rangeify`, `substitute`, `layout` | tasks: loop nests over flat offsets, with no `At` left |
 //! | shape | `task` | axes ordered and merged, rows fused, long reductions split |
 //! | emit | `gpu`, `cpu`, `simple`, on top of `emit` | one effect for each kernel, in terms of groups and lanes |
 //! | finish | `finish`, `vectorize`, `narrow` | only ops that the target has, in order |
@@ -18,6 +18,7 @@ mod rangeify;
 mod scheduler;
 mod simple;
 mod substitute;
+mod tabulate;
 mod task;
 mod uses;
 mod vectorize;

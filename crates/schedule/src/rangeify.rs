@@ -29,6 +29,7 @@ impl Scheduler<'_> {
     pub fn rangeify(&mut self, mut nests: Vec<Nest>) -> Vec<Task> {
         nests.retain(|nest| nest.shape.iter().all(|&extent| self.as_int(extent) != Some(0)));
         let mut effects: Vec<Id> = nests.iter().map(|nest| nest.effect).collect();
+        self.tabulate(&mut effects);
         let touches_arrays = Kinds::of(&[Kind::Axis, Kind::At, Kind::Reduce, Kind::Load, Kind::Store]);
         let order = self.post_order(&effects, |id| self.kinds(id).meets(touches_arrays));
         let moves = effects.iter().any(|&effect| self.kinds(effect).meets(Kinds::of(&[Kind::At, Kind::Reduce])));
@@ -92,12 +93,32 @@ impl Scheduler<'_> {
         }
         let has_order = self.is_tree(reduction, self.dtype(operands[0]));
         let unrolls = self.options.target != Target::C || has_order;
-        match self.as_int(extent).map(|length| length as i64) {
-            Some(length) if length <= 1 || (unrolls && length <= SHORT_AXIS && self.is_small(operands, MAX_COPY)) => {
+        let fixed = self.as_int(extent).map(|length| length as i64);
+        let unrolls = unrolls && self.is_small(operands, MAX_COPY);
+        match fixed.or_else(|| if unrolls { self.fix_short_fold(axis, extent, operands) } else { None }) {
+            Some(length) if length <= 1 || (unrolls && length <= SHORT_AXIS) => {
                 self.unrolled_fold(reduction, axis, length, operands)
             }
             _ => self.reduce(reduction, axis, extent, operands),
         }
+    }
+
+    /// The `extent` of a fold over a few coefficients, if it has so many results that it deserves a plan of its own.
+    fn fix_short_fold(&mut self, axis: u8, extent: Id, operands: &[Id]) -> Option<i64> {
+        let widest = *operands.iter().max_by_key(|&&operand| self.free_axes(operand).iter().count())?;
+        let results = self.elements_along(widest, self.free_axes(widest).without(Axes::only(axis)));
+        let is_short = self.is_tuned()
+            && self.as_int(results).is_none()
+            && self.is_invariant(extent)
+            && !self.decide_at_least(extent, SHORT_AXIS + 1)
+            && self.decide_at_least(results, WORTH_A_LAUNCH);
+        is_short.then(|| self.program.fix(extent))
+    }
+
+    /// The product of the extents of `axes`, which are free in `x`.
+    pub fn elements_along(&mut self, x: Id, axes: Axes) -> Id {
+        let shape: Ids = axes.iter().map(|axis| self.extent_of(x, axis)).collect();
+        self.product(&shape)
     }
 
     /// Stores each of `operands` that is costly and would be computed again along an axis that only the others have, or
@@ -127,15 +148,11 @@ impl Scheduler<'_> {
         if self.contains(x, Kind::Reduce) {
             return !is_short || self.is_within_an_array(x);
         }
-        let is_tuned = self.options.tile
-            && !self.options.plain
-            && matches!(self.options.target, Target::Gpu { .. } | Target::Cpu { .. });
-        if is_short || !is_tuned || self.free_axes(x).is_empty() || !self.costs_at_least(x, WORTH_STORING_ONCE) {
+        if is_short || !self.is_tuned() || self.free_axes(x).is_empty() || !self.costs_at_least(x, WORTH_STORING_ONCE) {
             return false;
         }
-        let mut shape: Ids = self.free_axes(x).iter().map(|axis| self.extent_of(x, axis)).collect();
-        shape.push(repeats);
-        let elements = self.product(&shape);
+        let elements = self.elements_along(x, self.free_axes(x));
+        let elements = self.mul(elements, repeats);
         self.is_within_an_array(x) && self.decide_at_least(elements, WORTH_A_LAUNCH)
     }
 
@@ -231,7 +248,7 @@ impl Scheduler<'_> {
     }
 
     /// The producers in order, with those that can share a kernel joined.
-    fn fuse_producers(&mut self) -> Vec<Task> {
+    pub fn fuse_producers(&mut self) -> Vec<Task> {
         let mut levels: Vec<Vec<Task>> = Vec::new();
         let mut level_after: FxHashMap<BufferId, usize> = FxHashMap::default();
         for task in std::mem::take(&mut self.producers) {

@@ -156,6 +156,17 @@ impl<'o> Scheduler<'o> {
         roots.iter_mut().for_each(|root| *root = *replaced.get(root).unwrap_or(root));
     }
 
+    /// Whether the schedule is for speed, rather than for reading or for checking others.
+    pub fn is_tuned(&self) -> bool {
+        self.options.tile
+            && !self.options.plain
+            && matches!(self.options.target, Target::Gpu { .. } | Target::Cpu { .. })
+    }
+
+    pub fn is_tuned_for_gpu(&self) -> bool {
+        self.is_tuned() && matches!(self.options.target, Target::Gpu { .. })
+    }
+
     pub fn simplest(&mut self, index: Id) -> Id {
         self.algebra.simplify(&mut self.program.graph, index)
     }

@@ -1,6 +1,6 @@
 //! Merging one GPU thread's accesses to neighbouring elements into accesses of up to 16 bytes.
 
-use miniptx_ir::{BufferId, DType, Effects, Id, Ids, Kind, Op, Storage, Target};
+use miniptx_ir::{BufferId, DType, Effects, Id, Ids, Kind, Op, Storage};
 use rustc_hash::FxHashMap;
 
 use crate::emit::Write;
@@ -19,10 +19,6 @@ struct Candidate {
 }
 
 impl Scheduler<'_> {
-    fn vectorizes(&self) -> bool {
-        matches!(self.options.target, Target::Gpu { .. }) && self.options.tile && !self.options.plain
-    }
-
     /// The aligned runs of two or more neighbours among `candidates`, as positions in that list.
     fn runs(&mut self, candidates: &[Candidate]) -> Vec<Vec<usize>> {
         // Accesses that differ only by a constant: their buffer, their base, and each one's offset and position.
@@ -68,8 +64,11 @@ impl Scheduler<'_> {
     pub fn write_all(&mut self, writes: &[Write], effects: &mut Effects) {
         let after = effects.done(self);
         let candidate = |write: &Write| Candidate { buffer: write.buffer, after, when: write.when, index: write.index };
-        let runs =
-            if self.vectorizes() { self.runs(&writes.iter().map(candidate).collect::<Vec<_>>()) } else { Vec::new() };
+        let runs = if self.is_tuned_for_gpu() {
+            self.runs(&writes.iter().map(candidate).collect::<Vec<_>>())
+        } else {
+            Vec::new()
+        };
         let mut run_of = vec![None; writes.len()];
         runs.iter().for_each(|run| run.iter().for_each(|&member| run_of[member] = Some(run)));
         let (outer_span, mut last) = (self.span, after);
@@ -92,7 +91,7 @@ impl Scheduler<'_> {
 
     /// `effect` with its neighbouring loads merged.
     pub fn merge_loads(&mut self, effect: Id) -> Id {
-        if !self.vectorizes() {
+        if !self.is_tuned_for_gpu() {
             return effect;
         }
         let order = self.post_order(&[effect], |id| self.contains(id, Kind::Load));

@@ -37,10 +37,11 @@ pub fn rules(target: Target) -> Vec<Rule> {
     sets.concat()
 }
 
+const MAGIC: f32 = (3 << 22) as f32;
+
 /// A GPU converts 8- and 16-bit integers at a quarter of the speed at which it adds them to the bits of a float whose
 /// last place is 1.
 const FROM_NARROW: &[Rule] = &[Rule::new("convert-by-adding", &[Kind::Cast], |graph, id| {
-    const MAGIC: f32 = (3 << 22) as f32;
     let [x] = graph.operands(id);
     (graph.dtype(id) == DType::F32 && graph.dtype(x).is_int() && graph.dtype(x).is_narrow() && !is_parameter(graph, id))
         .then(|| {
@@ -51,6 +52,22 @@ const FROM_NARROW: &[Rule] = &[Rule::new("convert-by-adding", &[Kind::Cast], |gr
             with_float(graph, Op::Sub, shifted, MAGIC.into())
         })
 })];
+
+/// Whether the float `x` was converted from an integer, by a cast or by [`FROM_NARROW`].
+fn is_converted_integer(graph: &Graph, x: Id) -> bool {
+    let by_adding = || {
+        let [shifted, magic] = graph.matches(x, Op::Sub)?;
+        let [bits] = graph.matches(shifted, Op::Bitcast)?;
+        let [wide, offset] = graph.matches(bits, Op::Add).or(graph.matches(bits, Op::Or))?;
+        let is_magic = graph.as_float(magic)? == MAGIC.into() && graph.as_int(offset)? == MAGIC.to_bits().into();
+        Some(
+            is_magic
+                && graph.bounds(wide).magnitude() <= 1 << 16
+                && (graph.op(bits) == Op::Add || graph.bounds(wide).lo >= 0),
+        )
+    };
+    graph.matches(x, Op::Cast).is_some_and(|[from]| graph.dtype(from).is_int()) || by_adding() == Some(true)
+}
 
 /// Whether the host computes `id` before the launch, which it can do for any op.
 fn is_parameter(graph: &Graph, id: Id) -> bool {

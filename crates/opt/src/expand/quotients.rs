@@ -4,7 +4,7 @@
 
 use miniptx_ir::{Approx, DType, Graph, Id, Ids, Kind, Op, Rule};
 
-use super::with_float;
+use super::{is_converted_integer, with_float};
 
 pub const FROM_APPROXIMATIONS: &[Rule] = &[
     Rule::new("refine-quotient", &[Kind::Div], |graph, id| is_on_device(graph, id).then(|| divide(graph, id))),
@@ -56,6 +56,9 @@ fn divide(graph: &mut Graph, id: Id) -> Id {
         refine_reciprocal(graph, b, guess)
     };
     let (quotient, tiny) = (refine_quotient(graph, a, b, reciprocal), power_of_two(graph, TINY));
+    if is_always_ordinary(graph, a, b) {
+        return quotient;
+    }
     let [of_a, of_quotient] = [a, quotient].map(|x| {
         let size = graph.abs(x);
         graph.le(tiny, size)
@@ -64,6 +67,12 @@ fn divide(graph: &mut Graph, id: Id) -> Id {
     let (is_rare, routine) = (graph.not(is_ordinary), rare_division(graph));
     let rare = graph.call(&routine, &[a, b]);
     graph.branch(is_rare, &rare, &[quotient])[0]
+}
+
+/// Whether `a` is a whole number and `b` a constant of moderate size, as when pixels are scaled. A positive zero comes
+/// out right too.
+fn is_always_ordinary(graph: &Graph, a: Id, b: Id) -> bool {
+    is_converted_integer(graph, a) && graph.as_float(b).is_some_and(|b| (1e-9..1e9).contains(&b.abs()))
 }
 
 /// The body of the routine for all other operands. Zeros are common among them, and most GPUs are slow in `f64`.

@@ -52,6 +52,10 @@ impl Scheduler<'_> {
         let (blocks, rest) = self.split(&task, &fold, block, place);
         if place == Split::Innermost {
             self.cpu_rows(&RowRun::of(blocks));
+        } else if task.rank() == 0 {
+            // The blocks are the lanes, which load for each other and so need equal lengths.
+            let (whole, last) = self.peel_last_block(&blocks, fold.extent);
+            [whole].into_iter().chain(last).for_each(|task| self.cpu_map(&task));
         } else {
             self.cpu_map(&blocks);
         }

@@ -5,7 +5,7 @@ use miniptx_ir::{Effects, Id, Ids, Kind, Op};
 use super::lanes::Blocking;
 use crate::emit::{Coordinate, Feed, Point, Team};
 use crate::scheduler::Scheduler;
-use crate::task::{Step, Stream, Task};
+use crate::task::{Stream, Task};
 
 /// The side of a square whose lines stay in the first-level cache until they are used up.
 const CACHED_SIDE: i64 = 64;
@@ -33,6 +33,7 @@ impl Scheduler<'_> {
         let lanes = self.vector_lanes();
         let mut blocking = Blocking { strategy: "transposes", lanes, height: 1, group: None, across: None };
         if let Some(fold) = self.main_fold(task) {
+            debug_assert!(!self.free_axes(fold.extent).has(0), "the lanes of a square have equal lengths");
             let streams = self.fold_streams(&fold);
             blocking.across = self.across(streams, fold.axis, &self.fold_operands(&fold));
             let is_across = blocking.across.is_some();
@@ -57,9 +58,8 @@ impl Scheduler<'_> {
         if !self.options.tile || !roots.iter().all(is_plain) || self.weight(roots) > HEAVY {
             return None;
         }
-        let lies_across = |stream: &&Stream| self.step(stream, 0) == Step::Far && self.step(stream, axis).is_near();
         let loads: Ids =
-            streams.iter().filter(lies_across).filter(|stream| !stream.is_store).map(|stream| stream.node).collect();
+            streams.iter().filter(|stream| self.lies_across(stream, axis)).map(|stream| stream.node).collect();
         (!loads.is_empty()).then_some(Across { loads, axis })
     }
 

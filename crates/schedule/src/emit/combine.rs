@@ -97,7 +97,17 @@ impl Scheduler<'_> {
                 return Partial::select(self, stays, earlier, later);
             }
         };
-        Partial { value: self.binary(op, earlier.value, later.value), position: None }
+        // Neighbours that exist together are masked once.
+        let identity = reduction.identity(self.dtype(earlier.value));
+        let identity = self.constant(identity);
+        let value = match [earlier, later].map(|part| self.matches(part.value, Op::Select)) {
+            [Some([exists, a, rest]), Some([also, b, other])] if exists == also && [rest, other] == [identity; 2] => {
+                let joined = self.binary(op, a, b);
+                self.select(exists, joined, identity)
+            }
+            _ => self.binary(op, earlier.value, later.value),
+        };
+        Partial { value, position: None }
     }
 
     /// Joins two parts whose terms may be interleaved.

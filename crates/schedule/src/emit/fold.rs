@@ -36,8 +36,8 @@ pub trait Feed {
     fn start(&mut self, _: &mut Scheduler, _: &mut Effects) {}
     /// Runs before the chunk whose first term is `first`.
     fn begin_chunk(&mut self, _: &mut Scheduler, _first: Id, _: &mut Effects) {}
-    /// Tells the lane's `points`, which are at this `step` of the chunk, what they need not load. A fed lane has at
-    /// least [`MANY_POINTS`].
+    /// Tells `points` what they need not load. They are each of the lane's own at one or more steps of the chunk, from
+    /// this `step` on.
     fn supply(&mut self, _: &mut Scheduler, _step: i64, _points: &mut [Point], _: &mut Effects) {}
     fn end_chunk(&mut self, _: &mut Scheduler, _: &mut Effects) {}
     /// Whether whole chunks are all that there is.
@@ -70,7 +70,7 @@ impl Scheduler<'_> {
         let has_tree = fold.nodes.iter().any(|&node| self.is_tree_node(node));
         let most = match self.options.target {
             Target::C => 1,
-            Target::Gpu { .. } if self.options.tile && !self.options.plain => GPU_TERMS,
+            Target::Gpu { .. } if self.is_tuned() => GPU_TERMS,
             _ if has_tree => 8,
             // Several points have work enough, and their running results leave no registers for more terms.
             Target::Cpu { .. } if self.options.tile && points == 1 => 4,

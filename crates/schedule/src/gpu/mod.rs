@@ -6,9 +6,9 @@
 //! | `flat` | elementwise work, reductions with results enough | a few runs of neighbours, in the order of memory |
 //! | `tiles` | stencils, reductions that share their terms' loads | a small rectangle of results |
 //! | `transposed` | arrays that run along different axes | a rectangle, partly turned in shared memory |
-//! | `staged` | contractions | a rectangle, fed through shared memory |
+//! | `staged` | contractions, `fma` chains along memory | a rectangle or one result, fed through shared memory |
 //! | `columns` | reductions across memory | a stretch of the terms of a few results |
-//! | `rows` | reductions along memory, and what uses them | a part of one row, held in registers |
+//! | `rows` | reductions along memory or of short columns, and what uses them | a part of one row, held in registers |
 
 mod columns;
 mod flat;
@@ -17,7 +17,7 @@ mod staged;
 mod tiles;
 mod transposed;
 
-use miniptx_ir::Id;
+use miniptx_ir::{Id, Reduction};
 use miniptx_opt::index::Polynomial;
 
 use crate::scheduler::Scheduler;
@@ -30,6 +30,9 @@ pub const SMALL: &str = "small";
 /// The most terms that one block holds in registers.
 pub const LONGEST_ROW: i64 = rows::MOST_THREADS * rows::TERMS_PER_THREAD;
 
+/// Likewise for each of the columns that a block has side by side.
+pub const LONGEST_COLUMN: i64 = LONGEST_ROW / rows::FEWEST_COLUMNS;
+
 /// The shared memory that a kernel may declare without asking the driver for more.
 const SHARED_BYTES: i64 = 48 << 10;
 const WARP: i64 = 32;
@@ -37,6 +40,8 @@ const WARP: i64 = 32;
 const BLOCK: i64 = 256;
 /// About as many threads as the largest GPUs run at once.
 const THREADS: i64 = 1 << 18;
+/// The results, a few dozen for each thread, that a contraction needs to fill the device.
+const CONTRACTION_RESULTS: i64 = 1 << 22;
 /// The instructions that a thread's copies of a body may add up to. The driver's time to load a kernel grows with it.
 const CODE_BUDGET: i64 = 640;
 /// The most bytes that one thread's run spans, beyond which a warp's accesses crowd each other out of the cache.
@@ -58,6 +63,9 @@ impl Scheduler<'_> {
         if self.is_small_and_thin(&fold, results) {
             return self.launch_rows(task, &fold);
         }
+        if self.launch_chains(&task, &fold, results) {
+            return;
+        }
         let shares_terms = self.shares_terms(&task, &fold);
         // Many short blocks leave no multiprocessor waiting for another at the end.
         self.launch_in_blocks(task, &fold, results, 16 * THREADS, 32, |this, task| {
@@ -76,7 +84,7 @@ impl Scheduler<'_> {
         least: i64,
         strategy: impl Fn(&mut Self, &Task),
     ) {
-        let shortest = if fold.is_chained { miniptx_ir::Reduction::CHAIN } else { least };
+        let shortest = if fold.is_chained { Reduction::CHAIN } else { least };
         if !self.can_split(fold)
             || self.decide_at_least(results, THREADS)
             || !self.decide_at_least(fold.extent, 2 * shortest)
@@ -92,7 +100,36 @@ impl Scheduler<'_> {
     fn launch_contraction(&mut self, task: Task) {
         let fold = self.main_fold(&task).expect("a contraction has a fold");
         let results = self.product(&task.shape);
-        self.launch_in_blocks(task, &fold, results, 4 * THREADS, 256, Self::gpu_staged);
+        self.launch_in_blocks(task, &fold, results, CONTRACTION_RESULTS, 256, Self::gpu_staged);
+    }
+
+    /// Launches `task` if its fold has many terms that lie along memory, but has to take them in order.
+    fn launch_chains(&mut self, task: &Task, fold: &Fold, results: Id) -> bool {
+        let terms = self.mul(results, fold.extent);
+        if self.can_share(fold) || !self.is_tuned() || !self.decide_at_least(terms, 1 << 18) {
+            return false;
+        }
+        if task.rank() > 0 && self.decide_at_least(task.extent(0), staged::CHAINS) {
+            let turns =
+                !self.loads_to_turn(fold, Some(0)).is_empty() && self.decide_at_least(fold.extent, staged::CHAIN_DEPTH);
+            if turns {
+                self.launch_in_blocks(task.clone(), fold, results, 16 * THREADS, 32, Self::gpu_chains);
+            }
+            return turns;
+        }
+        if !fold.is_chained
+            || self.loads_to_turn(fold, None).is_empty()
+            || !self.decide_at_least(fold.extent, staged::CHAINS * Reduction::CHAIN)
+        {
+            return false;
+        }
+        let chain = self.index(Reduction::CHAIN);
+        let (chains, rest) = self.split(task, fold, chain, Split::Innermost);
+        let (whole, last) = self.peel_last_block(&chains, fold.extent);
+        last.inspect(|last| self.gpu_flat(last));
+        self.gpu_chains(&whole);
+        self.launch(rest);
+        true
     }
 
     /// Whether the terms fit in cache and have few results, so that reading across memory beats another launch.
@@ -114,7 +151,7 @@ impl Scheduler<'_> {
         if !self.decide_at_least(fold.extent, longest + 1) {
             return self.gpu_rows(&RowRun::of(task));
         }
-        let block = self.index(if longest == LONGEST_ROW { longest / 2 } else { longest / 4 });
+        let block = self.index(if longest >= LONGEST_ROW { longest / 2 } else { longest / 4 });
         let (blocks, rest) = self.split(&task, fold, block, Split::Innermost);
         self.gpu_rows(&RowRun::of(blocks));
         self.launch(rest);

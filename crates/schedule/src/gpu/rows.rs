@@ -1,6 +1,7 @@
-//! A team of threads for each row, which holds the whole row in registers. Each warp has a stretch of it.
+//! A team of threads for each row, which holds the whole row in registers. Each warp has a stretch of it, or if the
+//! rows lie across memory, a stretch of several.
 
-use miniptx_ir::{Effects, Id, Op};
+use miniptx_ir::{Effects, Id, Ids, Op, Reduction};
 
 use super::{BLOCK, WARP};
 use crate::emit::{AlongRow, Coordinate, Partial, Point, SharedPart, Team};
@@ -11,6 +12,11 @@ use crate::task::{Fold, RowRun, Task};
 pub const TERMS_PER_THREAD: i64 = 16;
 pub const MOST_THREADS: i64 = 1024;
 
+/// Fewer neighbours than this leave part of each memory transaction unused.
+pub const FEWEST_COLUMNS: i64 = 8;
+const COLUMN_BLOCK: i64 = 512;
+const NARROW_BELOW: i64 = 4;
+
 struct RowTeam {
     /// The lanes of this warp that are on the row.
     in_warp: Team,
@@ -19,19 +25,24 @@ struct RowTeam {
     /// The warps on a row, and which of them this is.
     warps: i64,
     warp: Id,
-    /// The warps in the block, and which of them this is.
-    block_warps: i64,
-    block_warp: Id,
+    /// The rows in the block, and which of them this is.
+    block_rows: i64,
+    block_row: Id,
+    /// Whether the row may end within a run. The first lanes then take one of those last terms each.
+    is_ragged: bool,
 }
 
 impl Scheduler<'_> {
-    /// How many terms of a row a thread has room for, in its code and in its registers.
+    /// How many terms of a row a thread has room for, in its code and in its registers. It needs more of narrow ones
+    /// to keep memory busy.
     pub fn terms_per_thread(&mut self, effects: &[Id]) -> i64 {
         const REGISTER_BYTES: i64 = 256;
-        let bytes: i64 =
-            self.streams(effects).iter().filter(|stream| !stream.is_store).map(|stream| stream.bytes).sum();
-        let room = 1 << (REGISTER_BYTES / bytes.max(1)).max(1).ilog2();
-        self.affordable(effects, TERMS_PER_THREAD).min(room)
+        let mut loads = self.streams(effects);
+        loads.retain(|stream| !stream.is_store);
+        let room = 1 << (REGISTER_BYTES / loads.iter().map(|stream| stream.bytes).sum::<i64>().max(1)).max(1).ilog2();
+        let largest = loads.iter().max_by_key(|stream| (self.free_axes(stream.node).iter().count(), stream.bytes));
+        let is_narrow = largest.is_some_and(|stream| stream.bytes < NARROW_BELOW);
+        self.affordable(effects, TERMS_PER_THREAD << u8::from(is_narrow)).min(room)
     }
 
     pub fn gpu_rows(&mut self, run: &RowRun) {
@@ -44,7 +55,8 @@ impl Scheduler<'_> {
 
         // The tasks of a run mostly load and compute the same things, so the largest sets the limit.
         let limits = run.tasks.iter().map(|task| self.terms_per_thread(&[task.effect]));
-        let terms = limits.fold(capacity / 4, i64::min).max(capacity / MOST_THREADS);
+        let most_threads = if run.is_across { MOST_THREADS / FEWEST_COLUMNS } else { MOST_THREADS };
+        let terms = limits.fold(capacity / 4, i64::min).max(capacity / most_threads);
         let mut vector = terms;
         for task in &run.tasks {
             vector = match self.main_fold(task) {
@@ -58,32 +70,35 @@ impl Scheduler<'_> {
                 }
             };
         }
-        let length = self.terms_in_all(&first_fold);
-        while !self.decide_aligned(&length, vector) {
-            vector /= 2;
-        }
         // A lone row has a block to itself.
         let (least_threads, least_lanes) = if run.rows().is_empty() { (WARP, WARP) } else { (1, BLOCK) };
         let threads = (capacity / terms).max(least_threads);
-        let (lanes, width) = (threads.max(least_lanes), threads.min(WARP));
+        let columns = if run.is_across { (COLUMN_BLOCK / threads).clamp(FEWEST_COLUMNS, WARP) } else { 1 };
+        let (block_rows, width) = (columns.max(least_lanes / threads), threads.min(WARP / columns));
+        let (lanes, warps) = (threads * block_rows, threads / width);
+        let length = self.terms_in_all(&first_fold);
+        while vector > 1
+            && !self.decide_aligned(&length, vector)
+            && (vector > width || terms < TERMS_PER_THREAD / 2 || run.is_across)
+        {
+            vector /= 2;
+        }
+        let is_ragged = !self.decide_aligned(&length, vector);
+
         let rows = self.product(run.rows());
-        let groups = self.ceil_div_by(rows, lanes / threads);
+        let groups = self.ceil_div_by(rows, block_rows);
         let (group, lane) = (self.group(groups), self.lane(lanes));
-        let digits = [lanes / threads, threads / width, width].map(|count| self.index(count));
-        let digits = self.unravel(lane, &digits);
-        let row = self.scaled_sum(group, lanes / threads, digits[0]);
+        let counts = if run.is_across { [warps, block_rows, width] } else { [block_rows, warps, width] };
+        let counts = counts.map(|count| self.index(count));
+        let digits = self.unravel(lane, &counts);
+        let (block_row, warp) = if run.is_across { (digits[1], digits[0]) } else { (digits[0], digits[1]) };
+        let row = self.scaled_sum(group, block_rows, block_row);
         let exists = self.is_below(row, rows);
         let point = self.point_at(&run.tasks[0].axes().collect::<Vec<_>>(), row, exists);
 
-        let mut team = RowTeam {
-            in_warp: Team { lane: digits[2], width, vector },
-            items: terms / vector,
-            warps: threads / width,
-            warp: digits[1],
-            block_warps: lanes / WARP,
-            block_warp: self.with_int(Op::Div, lane, WARP),
-        };
-        let within_team = self.with_int(Op::Rem, lane, threads);
+        let in_warp = Team { lane: digits[2], width, vector };
+        let mut team = RowTeam { in_warp, items: terms / vector, warps, warp, block_rows, block_row, is_ragged };
+        let within_team = team.thread(self);
         let is_first = self.with_int(Op::Eq, within_team, 0);
         let is_first = self.and(is_first, exists);
         let mut effects = Effects::default();
@@ -94,11 +109,55 @@ impl Scheduler<'_> {
 }
 
 impl RowTeam {
-    /// This thread's elements of a row of this `length`.
+    /// This thread's number among those on its row.
+    fn thread(&self, scheduler: &mut Scheduler) -> Id {
+        let thread = scheduler.scaled_sum(self.warp, self.in_warp.width, self.in_warp.lane);
+        scheduler.simplest(thread)
+    }
+
+    /// The terms that lie in whole runs, in a row of this `length`.
+    fn in_whole_runs(&self, scheduler: &mut Scheduler, length: Id) -> Id {
+        if self.is_ragged { scheduler.with_int(Op::And, length, -self.in_warp.vector) } else { length }
+    }
+
+    /// This thread's elements of those runs.
     fn coordinates(&self, scheduler: &mut Scheduler, axis: u8, length: Id) -> Vec<Coordinate> {
         let start = scheduler.with_int(Op::Mul, self.warp, self.items * self.in_warp.item());
-        let left = scheduler.sub(length, start);
+        let whole = self.in_whole_runs(scheduler, length);
+        let left = scheduler.sub(whole, start);
         scheduler.item_coordinates(axis, self.in_warp, start, self.items, Some(left))
+    }
+
+    /// The element that is this many `steps` past the last whole run.
+    fn past_the_runs(&self, scheduler: &mut Scheduler, axis: u8, length: Id, steps: Id) -> Coordinate {
+        let whole = self.in_whole_runs(scheduler, length);
+        let index = scheduler.add(whole, steps);
+        Coordinate::new(axis, index, scheduler.lt(index, length))
+    }
+
+    /// This thread's runs of `terms`, each joined. With a ragged row, the last of them is its share of the short run.
+    fn join_runs(
+        &self,
+        scheduler: &mut Scheduler,
+        reduction: Reduction,
+        (terms, along): (&[Partial], &[Coordinate]),
+        length: Id,
+        effects: &mut Effects,
+    ) -> Vec<Partial> {
+        let Team { lane, vector, .. } = self.in_warp;
+        let mut runs: Vec<Partial> =
+            terms.chunks(vector as usize).map(|run| scheduler.combine_pairwise(reduction, run)).collect();
+        if let Some(share) = runs.pop_if(|_| self.is_ragged) {
+            let (short, whole) = (
+                scheduler.combine_lanes(reduction, &[share], lane, vector, effects),
+                self.in_whole_runs(scheduler, length),
+            );
+            for (run, first) in runs.iter_mut().zip(along.iter().step_by(vector as usize)) {
+                let is_short = scheduler.eq(first.index, whole);
+                *run = Partial::select(scheduler, is_short, short, *run);
+            }
+        }
+        runs
     }
 
     /// Joins the warps' `parts` of each reduction of `fold`, through shared memory.
@@ -110,14 +169,18 @@ impl RowTeam {
         effects: &mut Effects,
     ) -> Vec<Partial> {
         let is_first = scheduler.with_int(Op::Eq, self.in_warp.lane, 0);
-        let own_slot = scheduler.simplest(self.block_warp);
-        let shared = scheduler.share(&parts, self.block_warps, own_slot, is_first, effects);
-        let first_slot = scheduler.sub(self.block_warp, self.warp);
-        let other = scheduler.with_int(Op::Rem, self.in_warp.lane, self.warps);
-        let slot = scheduler.add(first_slot, other);
+        let own_slot = scheduler.scaled_sum(self.warp, self.block_rows, self.block_row);
+        let own_slot = scheduler.simplest(own_slot);
+        let shared = scheduler.share(&parts, self.warps * self.block_rows, own_slot, is_first, effects);
+        let width = self.warps.min(self.in_warp.width);
+        let lane = scheduler.with_int(Op::Rem, self.in_warp.lane, width);
+        let first = scheduler.scaled_sum(lane, self.warps / width * self.block_rows, self.block_row);
+        let slots: Ids =
+            (0..self.warps / width).map(|next| scheduler.with_int(Op::Add, first, next * self.block_rows)).collect();
         let join = |(&node, shared): (&Id, SharedPart)| {
-            let theirs = shared.read(scheduler, slot, effects);
-            scheduler.combine_lanes(scheduler.reduction(node), &[theirs], other, self.warps, effects)
+            let theirs: Vec<Partial> = slots.iter().map(|&slot| shared.read(scheduler, slot, effects)).collect();
+            let team = Team { lane, width, vector: theirs.len() as i64 };
+            scheduler.combine_team(scheduler.reduction(node), &theirs, team, effects)
         };
         fold.nodes.iter().zip(shared).map(join).collect()
     }
@@ -125,16 +188,22 @@ impl RowTeam {
 
 impl AlongRow for RowTeam {
     fn reduce(&mut self, scheduler: &mut Scheduler, fold: &Fold, row: &Point, effects: &mut Effects) -> Vec<Id> {
-        let length = scheduler.fold_length(fold, row);
-        let points = Point::grid(std::slice::from_ref(row), &self.coordinates(scheduler, fold.axis, length));
-        let mut parts = Vec::new();
+        let (length, Team { lane, width, vector }) = (scheduler.fold_length(fold, row), self.in_warp);
+        let mut along = self.coordinates(scheduler, fold.axis, length);
+        if self.is_ragged {
+            let steps = scheduler.with_int(Op::Rem, lane, vector);
+            along.push(self.past_the_runs(scheduler, fold.axis, length, steps));
+        }
+        let (points, mut parts) = (Point::grid(std::slice::from_ref(row), &along), Vec::new());
         for (&node, terms) in fold.nodes.iter().zip(scheduler.terms(fold, &points, effects)) {
             let (reduction, terms): (_, Vec<Partial>) =
                 (scheduler.reduction(node), terms.into_iter().map(|term| term.0).collect());
+            let mut runs = self.join_runs(scheduler, reduction, (&terms, &along), length, effects);
             // Where the order does not matter, a thread joins all its own terms before it shuffles.
-            let is_tree = scheduler.is_tree(reduction, scheduler.dtype(node));
-            let team = if is_tree { self.in_warp } else { Team { vector: terms.len() as i64, ..self.in_warp } };
-            parts.push(scheduler.combine_team(reduction, &terms, team, effects));
+            if !scheduler.is_tree(reduction, scheduler.dtype(node)) {
+                runs = vec![scheduler.combine_pairwise(reduction, &runs)];
+            }
+            parts.push(scheduler.combine_lanes(reduction, &runs, lane, width, effects));
         }
         if self.warps > 1 {
             parts = self.combine_warps(scheduler, fold, parts, effects);
@@ -143,7 +212,11 @@ impl AlongRow for RowTeam {
     }
 
     fn map(&mut self, scheduler: &mut Scheduler, task: &Task, row: &Point, effects: &mut Effects) {
-        let points = Point::grid(std::slice::from_ref(row), &self.coordinates(scheduler, 0, task.extent(0)));
-        scheduler.run_task(task, &points, effects);
+        let mut along = self.coordinates(scheduler, 0, task.extent(0));
+        if self.is_ragged {
+            let steps = self.thread(scheduler);
+            along.push(self.past_the_runs(scheduler, 0, task.extent(0), steps));
+        }
+        scheduler.run_task(task, &Point::grid(std::slice::from_ref(row), &along), effects);
     }
 }

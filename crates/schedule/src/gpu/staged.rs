@@ -1,10 +1,10 @@
-//! Contractions. What a term needs along one side of the tile alone is computed once for the block and kept in shared
+//! Folds that are fed through shared memory: contractions, and chains along memory. What a term needs along one side of the tile alone is computed once for the block and kept in shared
 //! memory, twice over, so that the next chunk is on its way while this one is used.
 
-use miniptx_ir::{BufferId, Effects, Graph, Id, Op, Storage};
+use miniptx_ir::{BufferId, Effects, Graph, Id, Kind, Op, Storage};
 
-use super::SHARED_BYTES;
 use super::tiles::{Side, Tile};
+use super::{SHARED_BYTES, WARP};
 use crate::emit::{Coordinate, Feed, Point, Team, Write};
 use crate::scheduler::Scheduler;
 use crate::task::{Fold, Step, Task};
@@ -19,6 +19,9 @@ const ENOUGH_LARGE_TILES: i64 = 512;
 const LIGHT_TERM: i64 = 6;
 /// The terms in a chunk.
 const STAGED_DEPTH: i64 = 16;
+/// The chains in a block, and the terms of each in a chunk.
+pub const CHAINS: i64 = 64;
+pub const CHAIN_DEPTH: i64 = 32;
 
 /// One operand's place in shared memory: two chunks of `depth` rows, each `pitch` elements long.
 struct Panel {
@@ -67,8 +70,35 @@ impl Scheduler<'_> {
         // Half the threads with twice the rows each make fewer loads from shared memory for each term.
         let taller = if is_light { 2 } else { 1 };
         let tile = self.tile(task, [side, Side { lanes: side.lanes / taller, repeats: repeats * taller, ..side }], 8);
-        let mut points = self.tile_points(task, &tile);
+        self.run_staged(task, &tile, &operands, depth, pitch);
+    }
 
+    /// The loads of `fold` that run along its terms, if they fit in shared memory. Threads that each go along a chain
+    /// of their own would fetch those from as many cache lines.
+    pub fn loads_to_turn(&mut self, fold: &Fold, far_axis: Option<u8>) -> Vec<(Id, u8)> {
+        let is_plain = |&term: &Id| !self.contains(term, Kind::Reduce) && !self.contains(term, Kind::Loop);
+        let mut streams =
+            if self.fold_operands(fold).iter().all(is_plain) { self.fold_streams(fold) } else { Vec::new() };
+        streams.retain(|stream| {
+            self.step(stream, fold.axis).is_near() && far_axis.is_none_or(|axis| self.step(stream, axis) == Step::Far)
+        });
+        let fits =
+            2 * CHAIN_DEPTH * (CHAINS + WARP) * streams.iter().map(|stream| stream.bytes).sum::<i64>() <= SHARED_BYTES;
+        streams.iter().filter(|_| fits).map(|stream| (stream.node, 0)).collect()
+    }
+
+    /// A thread for each result, whose terms the block loads along memory.
+    pub fn gpu_chains(&mut self, task: &Task) {
+        let fold = self.main_fold(task).expect("a chain is a fold");
+        let (loads, side) = (self.loads_to_turn(&fold, Some(0)), Side { lanes: CHAINS, ..Side::ONE });
+        let tile = self.tile(task, [side, Side::ONE], WARP);
+        self.run_staged(task, &tile, &loads, CHAIN_DEPTH, CHAINS + (WARP / CHAIN_DEPTH).max(1));
+    }
+
+    /// Launches `task` with each of `operands` in a panel along its side of the `tile`.
+    fn run_staged(&mut self, task: &Task, tile: &Tile, operands: &[(Id, u8)], depth: i64, pitch: i64) {
+        let fold = self.main_fold(task).expect("a staged task has a fold");
+        let mut points = self.tile_points(task, tile);
         let panel = |&(node, axis): &(Id, u8)| {
             let buffer = self.local_buffer("panel", self.dtype(node), 2 * depth * pitch, Storage::Shared);
             let runs_along_fold = self
@@ -83,7 +113,7 @@ impl Scheduler<'_> {
         let mut staging = Staging {
             task,
             fold: &fold,
-            tile: &tile,
+            tile,
             panels,
             depth,
             staged_terms,
@@ -94,7 +124,7 @@ impl Scheduler<'_> {
         for (&node, totals) in fold.nodes.iter().zip(totals.chunks(points.len())) {
             points.iter_mut().zip(totals).for_each(|(point, &total)| point.known.push((node, total)));
         }
-        self.finish_tile("staged", task, &tile, &points, Effects::default());
+        self.finish_tile("staged", task, tile, &points, Effects::default());
     }
 }
 
@@ -171,16 +201,16 @@ impl Feed for Staging<'_> {
     }
 
     fn supply(&mut self, scheduler: &mut Scheduler, step: i64, points: &mut [Point], effects: &mut Effects) {
-        let step = scheduler.index(step);
-        let width = (self.tile.sides[0].vector * self.tile.sides[0].repeats) as usize;
-        for panel in &self.panels {
-            let mut values = Vec::new();
+        let [width, height] = self.tile.sides.map(|side| (side.vector * side.repeats) as usize);
+        let steps = points.len() / (width * height);
+        for (panel, later) in self.panels.iter().flat_map(|panel| (0..steps).map(move |later| (panel, later))) {
+            let (step, mut values) = (scheduler.index(step + later as i64), Vec::new());
             for place in scheduler.places(self.tile, panel.axis) {
                 let (slot, dtype) =
                     (self.slot(scheduler, panel, self.current, step, place), scheduler.dtype(panel.node));
                 values.push(effects.load(scheduler, panel.buffer, dtype, Graph::TRUE, &[slot]));
             }
-            for (number, point) in points.iter_mut().enumerate() {
+            for (number, point) in points.iter_mut().skip(later).step_by(steps).enumerate() {
                 point.known.push((panel.node, values[if panel.axis == 0 { number % width } else { number / width }]));
             }
         }

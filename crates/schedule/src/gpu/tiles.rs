@@ -23,7 +23,7 @@ pub struct Side {
 }
 
 impl Side {
-    const ONE: Side = Side { lanes: 1, vector: 1, repeats: 1 };
+    pub const ONE: Side = Side { lanes: 1, vector: 1, repeats: 1 };
 
     pub fn length(self) -> i64 {
         self.lanes * self.vector * self.repeats

@@ -6,7 +6,7 @@ use miniptx_ir::{Effects, Graph, Id, Storage};
 use super::tiles::{Side, Tile};
 use super::{BLOCK, SHARED_BYTES, WARP};
 use crate::scheduler::Scheduler;
-use crate::task::{Step, Task};
+use crate::task::Task;
 
 const TRANSPOSE_SIDE: i64 = 64;
 
@@ -14,9 +14,8 @@ impl Scheduler<'_> {
     /// Launches `task` if it has such arrays.
     pub fn gpu_transpose(&mut self, task: &Task) -> bool {
         let Some(task) = self.as_transpose(task, WARP) else { return false };
-        let is_turned = |this: &Self, stream: &_| this.step(stream, 0) == Step::Far && this.step(stream, 1).is_near();
         let (turned, straight): (Vec<_>, Vec<_>) =
-            self.streams(&[task.effect]).into_iter().partition(|stream| !stream.is_store && is_turned(self, stream));
+            self.streams(&[task.effect]).into_iter().partition(|stream| self.lies_across(stream, 1));
         let bytes: i64 = turned.iter().map(|stream| stream.bytes).sum();
         let copies = self.affordable(&[task.effect], TRANSPOSE_SIDE * TRANSPOSE_SIDE / BLOCK).max(4);
         let fits = |&length: &i64| length * length <= copies * BLOCK && length * (length + 1) * bytes <= SHARED_BYTES;

@@ -156,6 +156,7 @@ impl Scheduler<'_> {
     fn store_inner_folds(&mut self, task: &Task, fold: &Fold) {
         let terms: Ids = task.shape.iter().copied().chain([fold.longest]).collect();
         let terms = self.product(&terms);
+        let earlier = std::mem::take(&mut self.producers);
         for operand in self.fold_operands(fold) {
             if self.contains(operand, Kind::Reduce)
                 && self.can_store(operand)
@@ -164,6 +165,7 @@ impl Scheduler<'_> {
                 self.store_value(operand, "it is a reduction within another, and each has a best direction");
             }
         }
+        self.producers = [earlier, self.fuse_producers()].concat();
     }
 
     /// The task that reduces each `block` of the terms of `fold`, and the task that finishes from those. A block is a
@@ -222,6 +224,20 @@ impl Scheduler<'_> {
         let rest = self.replace(task.effect, &finished);
         let effect = self.seq(&stores);
         (Task { shape, effect }, Task { shape: task.shape.clone(), effect: rest })
+    }
+
+    /// The task of the whole blocks among the innermost `blocks` of a split, and that of the last if it may be short.
+    pub fn peel_last_block(&mut self, blocks: &Task, terms: Id) -> (Task, Option<Task>) {
+        let fold = self.main_fold(blocks).expect("blocks have a fold");
+        let mut whole =
+            Task { shape: blocks.shape.clone(), effect: self.replace(blocks.effect, &[(fold.extent, fold.longest)]) };
+        if self.as_int(fold.longest).is_some_and(|block| self.decide_multiple(terms, block as i64)) {
+            return (whole, None);
+        }
+        let last = self.with_int(Op::Add, blocks.extent(0), -1);
+        whole.shape[usize::from(blocks.rank()) - 1] = last;
+        let others: Vec<u8> = (1..blocks.rank()).rev().collect();
+        (whole, Some(self.reorder(blocks, &others, &[(0, Image::Position(last))])))
     }
 
     /// The least power of two, of at least `least`, that cuts `fold` into blocks of which all `results` together have

@@ -63,14 +63,24 @@ impl Scheduler<'_> {
         (sum, is_linear)
     }
 
+    /// Whether data decides where `stream` goes along `axis`.
+    fn is_looked_up(&self, stream: &Stream, axis: u8) -> bool {
+        let mut atoms = stream.offset.terms().iter().flat_map(|term| &term.atoms);
+        atoms.any(|&atom| self.free_axes(atom).has(axis) && self.contains(atom, Kind::Load))
+    }
+
     pub fn step(&self, stream: &Stream, axis: u8) -> Step {
-        let is_looked_up = |&atom: &Id| self.free_axes(atom).has(axis) && self.contains(atom, Kind::Load);
         match self.coefficient(&stream.offset, axis).0.as_constant() {
-            _ if stream.offset.terms().iter().flat_map(|term| &term.atoms).any(is_looked_up) => Step::Far,
+            _ if self.is_looked_up(stream, axis) => Step::Far,
             Some(0) => Step::Still,
             Some(elements) if elements.abs() <= Step::NEAR => Step::Near(elements),
             _ => Step::Far,
         }
+    }
+
+    /// Whether `stream` has its neighbours along `axis`, while lanes along axis 0 would be far apart in it.
+    pub fn lies_across(&self, stream: &Stream, axis: u8) -> bool {
+        !stream.is_store && self.step(stream, 0) == Step::Far && self.step(stream, axis).is_near()
     }
 
     /// The positions in `axes` from the outermost in memory to the innermost. An axis moves outward only past axes
@@ -104,8 +114,11 @@ impl Scheduler<'_> {
         order
     }
 
-    /// The elements between neighbours along `axis`, in the sample.
+    /// The elements between neighbours along `axis`, in the sample, or 0 if there is no telling.
     fn distance(&mut self, stream: &Stream, axis: u8) -> u64 {
+        if self.is_looked_up(stream, axis) {
+            return 0;
+        }
         let coefficient = self.coefficient(&stream.offset, axis).0;
         let stride = self.algebra.node(&mut self.program.graph, &coefficient);
         self.program.sample_int(stride).unsigned_abs()
