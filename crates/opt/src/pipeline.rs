@@ -12,9 +12,20 @@ use crate::rules::{
 
 /// A named set of rules. A pass that works on kernels has none: the scheduler runs it if [`Pipeline::has`] it.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Pass {
     pub name: &'static str,
     pub rules: &'static [&'static [Rule]],
+}
+
+impl Pass {
+    /// A pass that is not one of [`PASSES`].
+    ///
+    /// # Safety
+    /// Its rules keep every index in range and every store, or only the interpreter runs what they make.
+    pub unsafe fn custom(name: &'static str, rules: &'static [&'static [Rule]]) -> Pass {
+        Pass { name, rules }
+    }
 }
 
 /// Every pass that a pipeline can name.

@@ -10,7 +10,8 @@ fn assert_caught(name: &'static str, on: &[Kind], wrong: fn(&mut Graph, Id) -> O
     let mut faulty = Pipeline::for_level(Level::O2);
     for pass in faulty.stages.iter_mut().flat_map(|stage| &mut stage.passes).filter(|pass| pass.name == name) {
         let planted: &[Rule] = vec![Rule::new("planted", on, wrong)].leak();
-        *pass = Box::leak(Box::new(Pass { name, rules: [&[planted], pass.rules].concat().leak() }));
+        // SAFETY: only the interpreter runs the programs, and it checks every access.
+        *pass = Box::leak(Box::new(unsafe { Pass::custom(name, [&[planted], pass.rules].concat().leak()) }));
     }
     let fuzzer =
         Fuzzer { pipeline: Box::new(move |_| faulty.clone()), ..Fuzzer::new(candidates("interp/O2").unwrap(), true) };
