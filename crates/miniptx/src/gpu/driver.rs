@@ -30,6 +30,9 @@ fn failure(status: CUresult, doing: &str) -> Error {
         CUresult::CUDA_ERROR_NOT_INITIALIZED => {
             Error::Device(format!("{message}; a forked process cannot use the GPU if its parent did, so spawn it"))
         }
+        CUresult::CUDA_ERROR_LAUNCH_TIMEOUT => Error::Device(format!(
+            "{message}; a GPU that drives a display stops a kernel after a few seconds, so split the call or use the CPU"
+        )),
         _ => Error::Device(message),
     }
 }
@@ -99,6 +102,8 @@ pub struct Gpu {
     /// All its memory, in bytes.
     pub memory: usize,
     device: sys::CUdevice,
+    /// Whether memory can be had in stream order. It cannot in Windows' TCC mode, or on some virtual GPUs.
+    pub(super) has_pools: bool,
     context: OnceLock<Handle<sys::CUctx_st>>,
     pub(super) pools: Pools,
     pub(super) retired: Mutex<Retired>,
@@ -131,6 +136,7 @@ impl Gpu {
             // SAFETY: the device is the driver's own.
             memory: query(0, DOING, |bytes| unsafe { sys::cuDeviceTotalMem_v2(bytes, device) })?,
             device,
+            has_pools: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0,
             context: OnceLock::new(),
             pools: Pools::default(),
             retired: Mutex::default(),
@@ -198,3 +204,29 @@ pub(super) struct Handle<T>(pub *mut T);
 unsafe impl<T> Send for Handle<T> {}
 // SAFETY: as above; the driver's functions are thread-safe.
 unsafe impl<T> Sync for Handle<T> {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Stream;
+    use crate::gpu::Queue;
+
+    #[test]
+    #[ignore = "needs an NVIDIA GPU"]
+    fn memory_works_without_pools() -> Result<()> {
+        Driver::get()?;
+        let gpu = Box::leak(Box::new(Gpu { has_pools: false, ..Gpu::describe(0)? }));
+        // SAFETY: the default stream always exists.
+        let queue = unsafe { Queue::new(gpu, Stream::default()) }?;
+        let (memory, mut bytes) = (queue.allocate(4)?, [0; 4]);
+        // SAFETY: each side has four bytes, and outlives the wait.
+        unsafe {
+            queue.upload(memory.address, b"data".as_ptr(), 4)?;
+            queue.download(bytes.as_mut_ptr(), memory.address, 4)?;
+        }
+        queue.finish()?;
+        assert_eq!(&bytes, b"data");
+        assert!(matches!(queue.allocate(gpu.memory * 64), Err(Error::OutOfMemory(_))));
+        Ok(())
+    }
+}

@@ -26,11 +26,21 @@ pub(crate) struct DeviceMemory<'q> {
 impl Queue {
     /// At least `bytes` bytes, aligned to 256.
     pub fn allocate(&self, bytes: usize) -> Result<DeviceMemory<'_>> {
-        let pool = self.context.pool()?;
+        let pool = self.context.gpu.has_pools.then(|| self.context.pool()).transpose()?;
         let mut address = 0;
-        // SAFETY: the pool and the stream are live.
-        let status = unsafe { sys::cuMemAllocFromPoolAsync(&raw mut address, bytes.max(1), pool, self.raw()) };
+        // SAFETY: a context is current, and the pool and the stream are live.
+        let status = unsafe {
+            match pool {
+                Some(pool) => sys::cuMemAllocFromPoolAsync(&raw mut address, bytes.max(1), pool, self.raw()),
+                None => sys::cuMemAlloc_v2(&raw mut address, bytes.max(1)),
+            }
+        };
         if status != sys::CUresult::CUDA_SUCCESS {
+            if let Some(pool) = pool {
+                // What the pool took while it tried would be lost to other libraries.
+                // SAFETY: the pool is live, and releases only what nothing uses.
+                let _ = unsafe { sys::cuMemPoolTrimTo(pool, 0) };
+            }
             check(status, &format!("allocate {bytes} bytes"))?;
         }
         Ok(DeviceMemory { address: address as usize, queue: self })
@@ -39,10 +49,28 @@ impl Queue {
 
 impl Drop for DeviceMemory<'_> {
     fn drop(&mut self) {
-        // SAFETY: the memory came from this stream, and all its uses are ordered before this point on it.
-        let _ = unsafe { sys::cuMemFreeAsync(self.address as u64, self.queue.raw()) };
+        if self.queue.context.gpu.has_pools {
+            // SAFETY: the memory came from this stream, and all its uses are ordered before this point on it.
+            let _ = unsafe { sys::cuMemFreeAsync(self.address as u64, self.queue.raw()) };
+        } else {
+            let _ = self.queue.finish();
+            // SAFETY: the work that used the memory is over.
+            let _ = unsafe { sys::cuMemFree_v2(self.address as u64) };
+        }
     }
 }
+
+/// `CUmemPoolProps`, whose fields cudarc names differently for each version of CUDA. Later versions gave meanings to
+/// the reserved bytes, with 0 as each default.
+#[repr(C)]
+struct PoolProperties {
+    allocation: sys::CUmemAllocationType,
+    handles: sys::CUmemAllocationHandleType,
+    location: sys::CUmemLocationType,
+    device: i32,
+    reserved: [usize; 1 + 64 / size_of::<usize>()],
+}
+const _: () = assert!(size_of::<PoolProperties>() == size_of::<sys::CUmemPoolProps>());
 
 impl Context {
     /// A pool of our own: the device's default one gives its memory back at every synchronization, and changing that
@@ -52,19 +80,17 @@ impl Context {
         if let Some(pool) = self.gpu.pools.device.get() {
             return Ok(pool.0);
         }
-        let properties = sys::CUmemPoolProps {
-            allocType: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
-            handleTypes: sys::CUmemAllocationHandleType::CU_MEM_HANDLE_TYPE_NONE,
-            location: sys::CUmemLocation {
-                type_: sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE,
-                id: self.gpu.ordinal as i32,
-            },
-            win32SecurityAttributes: ptr::null_mut(),
+        let properties = PoolProperties {
+            allocation: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
+            handles: sys::CUmemAllocationHandleType::CU_MEM_HANDLE_TYPE_NONE,
+            location: sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE,
+            device: self.gpu.ordinal as i32,
             reserved: [0; _],
         };
         self.outside_capture(|| {
-            // SAFETY: the properties are valid, with the reserved bytes zero.
-            let pool = query(ptr::null_mut(), DOING, |pool| unsafe { sys::cuMemPoolCreate(pool, &properties) })?;
+            // SAFETY: the properties are valid, and laid out as the driver's.
+            let create = |pool| unsafe { sys::cuMemPoolCreate(pool, (&raw const properties).cast()) };
+            let pool = query(ptr::null_mut(), DOING, create)?;
             let attribute = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
             // SAFETY: this attribute's value is a `u64`.
             let keep = |bytes: *mut u64| unsafe { sys::cuMemPoolSetAttribute(pool, attribute, bytes.cast()) };
