@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use miniptx_ir::{ArrayInfo, DType, MAX_RANK, Scalar};
+use miniptx_ir::{ArrayInfo, DType, Scalar};
 
 use crate::host::Block;
 use crate::layout::{self, Layout};
@@ -43,7 +43,7 @@ pub struct ViewMut<'a> {
 }
 
 macro_rules! views {
-    ($view:ident, $pointer:ident, $($mut:tt)?) => {
+    ($view:ident, $pointer:ident, $borrow:ident, $data:ident, $($mut:tt)?) => {
         impl<'a> $view<'a> {
             /// The array that lies in `bytes` as `layout` says, whose `address` is here an offset into them. Any
             /// alignment and byte order will do.
@@ -91,20 +91,31 @@ macro_rules! views {
         }
 
         #[cfg(feature = "ndarray")]
-        impl<'a, T: Element, D: ndarray::Dimension> From<&'a $($mut)? ndarray::Array<T, D>> for $view<'a> {
-            fn from(array: &'a $($mut)? ndarray::Array<T, D>) -> Self {
-                ndarray::ArrayBase::<ndarray::ViewRepr<&'a $($mut)? T>, D>::from(array).into()
+        impl<'a, T: Element, D: ndarray::Dimension> From<&'a $($mut)? ndarray::ArrayRef<T, D>> for $view<'a> {
+            fn from(array: &'a $($mut)? ndarray::ArrayRef<T, D>) -> Self {
+                array.$borrow().into()
+            }
+        }
+
+        #[cfg(feature = "ndarray")]
+        impl<'a, S, D> From<&'a $($mut)? ndarray::ArrayBase<S, D>> for $view<'a>
+        where
+            S: ndarray::$data<Elem: Element>,
+            D: ndarray::Dimension,
+        {
+            fn from(array: &'a $($mut)? ndarray::ArrayBase<S, D>) -> Self {
+                array.$borrow().into()
             }
         }
     };
 }
-views!(View, as_ptr,);
-views!(ViewMut, as_mut_ptr, mut);
+views!(View, as_ptr, view, Data,);
+views!(ViewMut, as_mut_ptr, view_mut, DataMut, mut);
 
 /// Places `layout` in the `length` bytes at `base`, if every element falls inside them.
-pub(crate) fn within(base: usize, length: usize, layout: ArrayInfo) -> Result<ArrayInfo> {
+fn within(base: usize, length: usize, layout: ArrayInfo) -> Result<ArrayInfo> {
     let ArrayInfo { dtype, shape, strides, address: offset, .. } = &layout;
-    layout::dense_bytes(*dtype, shape.iter().copied())?;
+    layout::check(&layout)?;
     let reach = |backwards: bool| {
         let axes = shape.iter().zip(strides).filter(|&(_, &stride)| (stride < 0) == backwards);
         axes.fold(0, |sum: usize, (extent, stride)| {
@@ -112,8 +123,7 @@ pub(crate) fn within(base: usize, length: usize, layout: ArrayInfo) -> Result<Ar
         })
     };
     let fits = || reach(true) <= *offset && reach(false).saturating_add(dtype.size()) <= length - offset;
-    let well_formed = DType::ELEMENTS.contains(dtype) && shape.len() == strides.len() && shape.len() <= MAX_RANK;
-    if !well_formed || *offset > length || !(layout.is_empty() || fits()) {
+    if *offset > length || !(layout.is_empty() || fits()) {
         return Err(Error::Input(format!(
             "{length} bytes do not hold an array of {dtype} with shape {shape:?} and strides {strides:?} at offset {offset}"
         )));

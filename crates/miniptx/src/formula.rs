@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use miniptx_formula::{Casting, Diagnostic};
-use miniptx_ir::{Argument, Buffer, Call, Check, DEFAULT_MAX_STEPS, MAX_RANK, Plan, Program, Storage, Target};
+use miniptx_ir::{Argument, Buffer, Call, Check, DEFAULT_MAX_STEPS, Plan, Program, Storage, Target};
 use miniptx_opt::checks::{self, Locator};
 use miniptx_opt::{Level, Pipeline};
 use rustc_hash::FxHashMap;
@@ -14,7 +14,7 @@ use crate::compiled::Compiled;
 use crate::error::contain;
 use crate::float_mode::DefaultFloatMode;
 use crate::frontend::Text;
-use crate::{Device, Error, Frontend, Gpu, Input, Located, Order, Result, Source, Trap, host};
+use crate::{Device, Error, Frontend, Gpu, Input, Located, Order, Result, Source, Trap, host, layout};
 
 /// How to compile and run a formula.
 #[derive(Clone, Debug)]
@@ -159,14 +159,7 @@ impl Formula {
     }
 
     fn program_for(&self, call: &Call, target: Target) -> Result<Program> {
-        for array in (0..call.arguments.len() as u32).filter_map(|position| call.array(position)) {
-            if array.shape.len() > MAX_RANK {
-                return Err(Error::Input(format!(
-                    "an array has rank {}, and the limit is {MAX_RANK}",
-                    array.shape.len()
-                )));
-            }
-        }
+        (0..call.arguments.len() as u32).filter_map(|position| call.array(position)).try_for_each(layout::check)?;
         let lower = if self.options.keeps_names(target) { Frontend::program_with_names } else { Frontend::program };
         contain(|| lower(&*self.frontend, call).map_err(|diagnostic| Error::Formula(self.locate(diagnostic))))
     }

@@ -11,7 +11,7 @@ use crate::execute::Execution;
 use crate::float_mode::DefaultFloatMode;
 use crate::gpu::{self, Gpu, Queue};
 use crate::layout::Layout;
-use crate::{Device, Error, Formula, Interrupt, Memory, Order, Result, Route, host};
+use crate::{Device, Error, Formula, Interrupt, Memory, Result, Route, host};
 
 /// A call whose plan is chosen, so that its caller can allocate the results. It comes from [`Formula::prepare`].
 pub struct Launch<'a> {
@@ -19,6 +19,8 @@ pub struct Launch<'a> {
     pub(crate) call: &'a mut Call,
     pub(crate) compiled: Arc<Compiled>,
     route: Route,
+    /// Whether the first GPU is tried before the route's device, because it should be quicker.
+    offloads: bool,
     values: Vec<u64>,
     /// The `out`s for which the call now has a temporary, by position.
     diverted: Vec<(u32, ArrayInfo)>,
@@ -44,13 +46,9 @@ impl Formula {
                 )));
             }
         };
-        let mut variant = Variant { device: route.device, order: route.order };
+        let variant = Variant { device: route.device, order: route.order };
         let mut values = Vec::new();
         let mut compiled = self.plan_for(variant, call, &mut values)?;
-        if is_free_to_choose && host::prefers_gpu(&compiled, call, &values) {
-            (route.device, variant.device) = (Device::Gpu(0), Device::Gpu(0));
-            compiled = self.plan_for(variant, call, &mut values)?;
-        }
         let mut diverted = Vec::new();
         // A plan for other layouts may order its loads and stores differently, so look again after each change.
         while let Some((position, out)) = endangering_out(&compiled, call, &diverted)? {
@@ -58,7 +56,8 @@ impl Formula {
             diverted.push((position, out));
             compiled = self.plan_for(variant, call, &mut values)?;
         }
-        Ok(Launch { formula: self, call, compiled, route, values, diverted })
+        let offloads = is_free_to_choose && host::prefers_gpu(&compiled, call, &values);
+        Ok(Launch { formula: self, call, compiled, route, offloads, values, diverted })
     }
 }
 
@@ -105,14 +104,14 @@ fn are_apart(call: &Call) -> bool {
 }
 
 impl Launch<'_> {
-    /// The plan that will run.
+    /// The plan that the results are laid out by.
     pub fn plan(&self) -> &Arc<Plan> {
         &self.compiled.plan
     }
 
-    /// The device that will run it.
+    /// The device that will run the call.
     pub fn device(&self) -> Device {
-        self.route.device
+        if self.offloads { Device::Gpu(0) } else { self.route.device }
     }
 
     /// The dense layout, at address 0, of each result that goes to no `out`.
@@ -155,6 +154,10 @@ impl Launch<'_> {
         for (position, out) in &self.diverted {
             let (address, owner) = allocate(out.packed(0).extent().len())?;
             self.call.arguments[*position as usize] = Argument::Array(out.packed(address));
+            if !self.formula.overwrites_outs() {
+                // SAFETY: the caller's promise, and the temporary is allocated.
+                unsafe { copy(out, &out.packed(address), self.route.memory)? };
+            }
             temporaries.push((out.packed(address), out.clone(), owner));
         }
         if !temporaries.is_empty() && !self.compiled.serves(self.call, &mut self.values) {
@@ -162,21 +165,23 @@ impl Launch<'_> {
         }
         // SAFETY: the caller's promise, and the temporaries are allocated.
         unsafe { self.run_checked(queue, results, interrupt)? };
-        for (temporary, out, _) in temporaries.iter().rev() {
-            static IDENTITY: LazyLock<Result<Formula>> = LazyLock::new(|| Formula::new("x"));
-            let call = &mut Call::new([temporary, out].map(|array| Argument::Array(array.clone())));
-            let route = Route { device: Device::Auto, memory: self.route.memory, order: Order::Keep };
-            let copy = IDENTITY.as_ref().map_err(Error::clone)?.prepare(call, route)?;
-            // SAFETY: both arrays are valid. It is not interrupted, which would leave an input half replaced.
-            unsafe { copy.run(&[], &Interrupt::default())? };
-        }
-        Ok(())
+        // SAFETY: both arrays of each pair are valid.
+        temporaries.iter().rev().try_for_each(|(temporary, out, _)| unsafe { copy(temporary, out, self.route.memory) })
+    }
+
+    /// Whether the call changes nothing that it reads.
+    fn can_restart(&self) -> bool {
+        self.compiled.outs.is_empty() || self.formula.overwrites_outs() && are_apart(self.call)
     }
 
     unsafe fn run_checked(&mut self, queue: Option<&Queue>, results: &[usize], interrupt: &Interrupt) -> Result<()> {
-        if let (None, Device::Gpu(ordinal)) = (queue, self.route.device) {
+        if let (None, Device::Gpu(ordinal)) = (queue, self.device()) {
             // SAFETY: the caller's promise, for host arrays.
-            return unsafe { gpu::run_on_host_arrays(Gpu::get(ordinal)?, self, results, interrupt) };
+            match unsafe { gpu::run_on_host_arrays(Gpu::get(ordinal)?, self, results, interrupt) } {
+                // Nobody asked for the GPU, so one that is full or taken fails no call that can start afresh.
+                Err(Error::OutOfMemory(_) | Error::Device(_)) if self.offloads && self.can_restart() => {}
+                outcome => return outcome,
+            }
         }
         let execute = |compiled: &Compiled, call: &mut Call, values: &mut Vec<u64>| {
             let execution = &mut Execution { compiled, call, values, results, interrupt };
@@ -198,4 +203,16 @@ impl Launch<'_> {
             .ok_or_else(|| Error::Input("a check failed, but not again: an input changed during the call".into()))?;
         Err(self.formula.trap(&locating.plan.checks[fault.check.0 as usize], fault.element))
     }
+}
+
+/// Copies between two arrays of one type and shape. Nothing interrupts it, which could leave an input half replaced.
+///
+/// # Safety
+/// As for [`Launch::run`].
+unsafe fn copy(from: &ArrayInfo, to: &ArrayInfo, memory: Memory) -> Result<()> {
+    static IDENTITY: LazyLock<Result<Formula>> = LazyLock::new(|| Formula::new("x"));
+    let call = &mut Call::new([from, to].map(|array| Argument::Array(array.clone())));
+    let launch = IDENTITY.as_ref().map_err(Error::clone)?.prepare(call, Route { memory, ..Route::default() })?;
+    // SAFETY: the caller's promise.
+    unsafe { launch.run(&[], &Interrupt::default()) }
 }

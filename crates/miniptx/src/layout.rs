@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use miniptx_ir::{ArrayInfo, DType};
+use miniptx_ir::{ArrayInfo, DType, MAX_RANK};
 use smallvec::SmallVec;
 
 use crate::{Error, Result};
@@ -21,6 +21,17 @@ pub(crate) fn dense_bytes(dtype: DType, shape: impl Iterator<Item = usize> + Clo
             Err(Error::OutOfMemory(format!("an array of {dtype} with shape {shape:?} is larger than any memory")))
         }
     }
+}
+
+/// Refuses what describes no array that we can take.
+pub(crate) fn check(ArrayInfo { dtype, shape, strides, .. }: &ArrayInfo) -> Result<()> {
+    if shape.len() > MAX_RANK {
+        return Err(Error::Input(format!("an array has rank {}, and the limit is {MAX_RANK}", shape.len())));
+    }
+    if !DType::ELEMENTS.contains(dtype) || shape.len() != strides.len() {
+        return Err(Error::Input(format!("no array has type {dtype}, shape {shape:?} and strides {strides:?}")));
+    }
+    dense_bytes(*dtype, shape.iter().copied()).map(drop)
 }
 
 /// What the runtime asks of an array that exists, so that none of its offsets overflows.

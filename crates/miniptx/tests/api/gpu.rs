@@ -22,3 +22,25 @@ fn cudarc_buffers() -> Result<(), Box<dyn Error>> {
     }
     Ok(())
 }
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_buffer_of_another_stream_may_be_dropped_while_its_kernel_waits() -> Result<(), Box<dyn Error>> {
+    const LENGTH: usize = 1 << 16;
+    Gpu::get(0)?;
+    let context = CudaContext::new(0)?;
+    let (owner, user) = (context.new_stream()?, context.new_stream()?);
+    let (slow, double) = (Formula::new("sum(sin(x[:, None] * x), axis=1)")?, Formula::new("x * 2")?);
+    let busy = user.clone_htod(&vec![0.5f32; LENGTH])?;
+    for _ in 0..3 {
+        let x = owner.clone_htod(&vec![3.0f32; LENGTH])?;
+        let _delay = slow.call_on(&user).input("x", &busy).eval::<f32>()?;
+        let doubled = double.call_on(&user).input("x", &x).eval::<f32>()?;
+        drop(x);
+        let _reused = owner.alloc_zeros::<f32>(LENGTH)?;
+        assert!(owner.clone_dtoh(&doubled)?.iter().all(|&value| value == 6.0));
+    }
+    let none = busy.slice(..0);
+    assert_eq!(double.call_on(&user).input("x", &none).eval::<f32>()?.len(), 0);
+    Ok(())
+}

@@ -40,6 +40,12 @@ fn ndarray_views_and_orders() -> Result<()> {
     let mut out = Array2::<f64>::zeros((40, 30));
     formula.call().input("x", &grid).out(out.view_mut().reversed_axes()).run()?;
     assert_eq!(out.t(), grid.mapv(|x| f64::from(x) + 1.0));
+
+    let shared = grid.to_shared();
+    let mut copy = shared.clone();
+    let sum = Formula::new("a + b + c")?;
+    sum.call().input("a", &shared).input("b", &*grid).update("c", &mut copy).run()?;
+    assert_eq!((copy, shared), ((&grid * 3.0).to_shared(), grid.to_shared()));
     Ok(())
 }
 

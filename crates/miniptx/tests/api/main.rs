@@ -2,3 +2,4 @@
 
 mod gpu;
 mod host;
+mod safety;
