@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 
 
@@ -14,3 +17,10 @@ def assert_same(got, want):
 def ramp(*shape, dtype="f4"):
     """Small values that differ between neighbours along every axis."""
     return (np.arange(np.prod(shape, dtype=int)) * 7 % 101).astype(dtype).reshape(shape)
+
+
+def run_python(script):
+    """What a new interpreter prints."""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    return done.stdout

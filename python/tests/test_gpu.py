@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pytest
-from checks import assert_same, ramp
+from checks import assert_same, ramp, run_python
 
 import miniptx
 from miniptx import evaluate
@@ -259,6 +259,47 @@ def test_running_out_of_memory_leaves_the_gpu_working(torch):
             # Windows that overlap: small on the host, but terabytes once they are packed.
             evaluate("sum(x)", x=np.lib.stride_tricks.sliding_window_view(ramp(1 << 21), 1 << 20), device="gpu")
         assert evaluate("sum(x)", x=x).item() == 1 << 20
+
+
+def test_calls_traps_and_failed_allocations_leave_both_memories_flat(torch):
+    growth = run_python("""if True:
+        import numpy as np, pytest, torch, miniptx
+        f, x = miniptx.compile("x * k"), torch.ones(64, device="cuda")
+        zeros = torch.zeros(9, dtype=torch.int32, device="cuda")
+        terabytes = np.lib.stride_tricks.sliding_window_view(np.ones(1 << 21, "f4"), 1 << 20)
+        def used_after(calls):
+            for k in range(calls):
+                result = f(x=x, k=k)
+            assert (result == calls - 1).all()
+            for _ in range(200):
+                with pytest.raises(miniptx.TrapError):
+                    miniptx.evaluate("1 // zeros")
+            for _ in range(5):
+                with pytest.raises(miniptx.OutOfMemoryError):
+                    miniptx.evaluate("sum(terabytes)", device="gpu")
+            resident = int(open("/proc/self/statm").read().split()[1]) * 4096
+            return np.array([resident, -torch.cuda.mem_get_info()[0]])
+        print(*-used_after(1000) + used_after(1_000_000))
+    """)
+    on_host, on_gpu = map(int, growth.split())
+    assert on_host < 16 << 20 and on_gpu <= 64 << 20
+
+
+def test_a_full_gpu_fails_no_call_that_did_not_ask_for_it(torch):
+    run_python("""if True:
+        import contextlib, numpy as np, pytest, torch, miniptx
+        ballast = []
+        for bits in range(40, 19, -1):
+            with contextlib.suppress(torch.OutOfMemoryError):
+                while True:
+                    ballast.append(torch.empty(1 << bits, dtype=torch.uint8, device="cuda"))
+        # Enough work for the GPU to be chosen, on more data than the crumbs that are left of it.
+        text, x, c = "sum(sin(x[:, None] * c), axis=1)", np.ones(1 << 24, "f4"), np.ones(512, "f4")
+        miniptx.set_num_threads(1)
+        with pytest.raises(miniptx.Error):
+            miniptx.evaluate(text, device="gpu")
+        assert (miniptx.evaluate(text) == miniptx.evaluate(text, x=x[:1], device="cpu")).all()
+    """)
 
 
 def test_dropped_formulas_are_unloaded_while_others_run(mutable):

@@ -2,25 +2,18 @@
 
 import os
 import signal
-import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from checks import assert_same, ramp
+from checks import assert_same, ramp, run_python
 
 import miniptx
 from miniptx import evaluate
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, signals or /proc")
-
-
-def run_python(script):
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def test_new_lengths_and_numbers_compile_next_to_nothing():
@@ -104,6 +97,27 @@ def test_new_formulas_calls_and_traps_leave_memory_flat():
                         pass
             return int(open("/proc/self/statm").read().split()[1]) * 4096
         print(-resident_after(range(1500)) + resident_after(range(1500, 6000)))
+    """)
+    assert int(growth) < 2_000_000
+
+
+@on_linux
+def test_a_million_calls_from_sixteen_threads_leave_memory_and_references_flat():
+    growth = run_python("""if True:
+        import sys, numpy as np, miniptx
+        from concurrent.futures import ThreadPoolExecutor
+        f, x, out = miniptx.compile("x * k"), np.ones(64, "f4"), np.empty((16, 64), "f4")
+        def resident_after(calls):
+            def work(row):
+                for k in range(calls // 32):
+                    f(x=x, k=k), miniptx.evaluate("x * k", x=x, k=k, out=row)
+            list(pool.map(work, out))
+            assert (out == calls // 32 - 1).all()
+            return int(open("/proc/self/statm").read().split()[1]) * 4096
+        with ThreadPoolExecutor(16) as pool:
+            holders = sys.getrefcount(x), sys.getrefcount(x.dtype)
+            print(-resident_after(50_000) + resident_after(1_000_000))
+        assert holders == (sys.getrefcount(x), sys.getrefcount(x.dtype))
     """)
     assert int(growth) < 2_000_000
 
