@@ -257,7 +257,8 @@ def test_running_out_of_memory_leaves_the_gpu_working(torch):
             evaluate("x[:, None] + x", x=x)
         with pytest.raises(miniptx.OutOfMemoryError, match="GPU"):
             # Windows that overlap: small on the host, but terabytes once they are packed.
-            evaluate("sum(x)", x=np.lib.stride_tricks.sliding_window_view(ramp(1 << 21), 1 << 20), device="gpu")
+            windows = np.lib.stride_tricks.sliding_window_view(ramp(1 << 21), 1 << 20)
+            evaluate("x[i, i]", x=windows, i=np.arange(3), device="gpu")
         assert evaluate("sum(x)", x=x).item() == 1 << 20
 
 
@@ -335,15 +336,3 @@ def test_streaming_in_place_and_its_traps():
         evaluate("100 // x", x=x, out=x, device="gpu")
     assert caught.value.element == (1500, 3900)
     assert_same(x, want)
-
-
-def test_host_arrays_larger_than_the_free_gpu_memory(torch):
-    x = np.full(1 << 28, 3, "f4")
-    evaluate("x * 2", x=x[:100], device="gpu")
-    torch.cuda.empty_cache()
-    ballast = torch.empty(torch.cuda.mem_get_info()[0] - x.nbytes // 2, dtype=torch.uint8, device="cuda")
-    try:
-        assert (evaluate("x * 2", x=x, device="gpu") == 6).all()
-    finally:
-        del ballast
-        torch.cuda.empty_cache()

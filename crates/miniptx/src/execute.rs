@@ -53,16 +53,22 @@ pub(crate) struct Execution<'a> {
 
 type Addresses = SmallVec<[usize; 8]>;
 
-impl Execution<'_> {
+impl Compiled {
     /// The size of one allocation for all the scratch buffers.
-    pub fn scratch_bytes(&self) -> Result<usize> {
-        self.compiled.scratch.iter().try_fold(0usize, |total, set| Ok(total.saturating_add(self.shared_bytes(set)?)))
+    pub fn scratch_bytes(&self, values: &[u64]) -> Result<usize> {
+        self.scratch.iter().try_fold(0usize, |total, set| Ok(total.saturating_add(self.shared_bytes(set, values)?)))
     }
 
     /// What it takes to hold any one of `buffers`.
-    fn shared_bytes(&self, buffers: &[BufferId]) -> Result<usize> {
-        let padded = |&buffer| Ok(self.compiled.bytes(buffer, self.values)?.next_multiple_of(ALIGNMENT));
+    fn shared_bytes(&self, buffers: &[BufferId], values: &[u64]) -> Result<usize> {
+        let padded = |&buffer| Ok(self.bytes(buffer, values)?.next_multiple_of(ALIGNMENT));
         buffers.iter().map(padded).try_fold(0, |most, bytes: Result<usize>| Ok(bytes?.max(most)))
+    }
+}
+
+impl Execution<'_> {
+    pub fn scratch_bytes(&self) -> Result<usize> {
+        self.compiled.scratch_bytes(self.values)
     }
 
     fn extent(&self, buffer: BufferId, address: usize) -> Range<usize> {
@@ -88,7 +94,7 @@ impl Execution<'_> {
         }
         for set in &compiled.scratch {
             set.iter().for_each(|buffer| addresses[buffer.0 as usize] = scratch);
-            scratch += self.shared_bytes(set)?;
+            scratch += compiled.shared_bytes(set, self.values)?;
         }
         for (buffer, &address) in compiled.new_results.iter().zip(self.results) {
             addresses[buffer.0 as usize] = address;

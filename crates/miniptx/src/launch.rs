@@ -21,7 +21,7 @@ pub struct Launch<'a> {
     route: Route,
     /// Whether the first GPU is tried before the route's device, because it should be quicker.
     offloads: bool,
-    values: Vec<u64>,
+    pub(crate) values: Vec<u64>,
     /// The `out`s for which the call now has a temporary, by position.
     diverted: Vec<(u32, ArrayInfo)>,
 }

@@ -50,6 +50,8 @@ pub(crate) trait Layout {
     fn coincides_with(&self, other: &ArrayInfo) -> bool;
     /// The same elements in the same order of axes, but without gaps, at `address`. A broadcast axis stays one.
     fn packed(&self, address: usize) -> ArrayInfo;
+    /// The size of the packed form, or the greatest `usize` if it is more.
+    fn packed_bytes(&self) -> usize;
     /// The part that a box of the broadcast shape needs.
     fn part(&self, piece: &Piece) -> ArrayInfo;
 }
@@ -111,6 +113,11 @@ impl Layout for ArrayInfo {
             stride = stride.saturating_mul(self.shape[axis].max(1) as isize);
         }
         packed
+    }
+
+    fn packed_bytes(&self) -> usize {
+        let length = |(&extent, &stride): (&usize, &isize)| if stride == 0 { extent.min(1) } else { extent };
+        self.shape.iter().zip(&self.strides).map(length).fold(self.dtype.size(), usize::saturating_mul)
     }
 
     fn part(&self, piece: &Piece) -> ArrayInfo {

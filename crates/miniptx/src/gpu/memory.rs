@@ -99,6 +99,20 @@ impl Context {
         })
     }
 
+    /// The bytes that could be allocated now: those that are free, and those that our pool keeps unused.
+    pub(super) fn available_memory(&self) -> Result<usize> {
+        use sys::CUmemPool_attribute::{CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, CU_MEMPOOL_ATTR_USED_MEM_CURRENT};
+        const DOING: &str = "measure the free memory";
+        let pool = self.pool()?;
+        // SAFETY: a context is current.
+        let free = query(0, DOING, |free| unsafe { sys::cuMemGetInfo_v2(free, &mut 0) })?;
+        // SAFETY: the value of each of the two attributes is a `u64`.
+        let bytes =
+            |which| query(0u64, DOING, |bytes| unsafe { sys::cuMemPoolGetAttribute(pool, which, bytes.cast()) });
+        let (reserved, used) = (bytes(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?, bytes(CU_MEMPOOL_ATTR_USED_MEM_CURRENT)?);
+        Ok(free + reserved.saturating_sub(used) as usize)
+    }
+
     /// Pinned memory for the life of the process. With unified addressing, which every 64-bit driver has, kernels
     /// reach it at the same address.
     fn pin(&self, bytes: usize) -> Result<usize> {

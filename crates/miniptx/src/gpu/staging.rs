@@ -2,7 +2,8 @@
 //!
 //! Data crosses in pieces. Several threads each take a [`Lane`] and carry one piece at a time, so that one's packing
 //! overlaps another's copy and a third's kernel. An elementwise formula is computed piece by piece too, and so needs
-//! next to no GPU memory; for any other, the whole of each array goes across first.
+//! next to no GPU memory; for any other, the whole of each array goes across first, or if they do not
+//! fit, the windows that [`bounded`] chooses.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
@@ -13,10 +14,11 @@ use super::memory::Lane;
 use super::{Gpu, Queue};
 use crate::compiled::ALIGNMENT;
 use crate::layout::{self, Layout, Piece, pieces};
+use crate::partition::bounded;
 use crate::{Device, Error, Formula, Interrupt, Launch, Memory, Order, Result, Route, Trap, host};
 
 /// About as many threads as it takes to fill the bus from pageable memory.
-const MOST_LANES: usize = 8;
+const MOST_LANES: usize = 16;
 
 /// # Safety
 /// As for [`Launch::run`] on host arrays, with no `out` that is unsafe to write directly.
@@ -34,10 +36,21 @@ pub(crate) unsafe fn run_on_host_arrays(
         outs: launch.compiled.outs.iter().map(|&(_, position)| position).collect(),
         results: results.collect::<Result<_>>()?,
     };
-    match job.pieces() {
-        Some(pieces) => job.run_in_pieces(&pieces, interrupt),
-        None => job.run_whole(interrupt),
+    if let Some(pieces) = job.pieces() {
+        return job.run_in_pieces(&pieces, interrupt);
     }
+    let needed = bounded::footprint(launch)?;
+    if needed > Lane::BYTES {
+        // The rest is for the kernels' code and stacks, and what the pool rounds up.
+        let room = gpu.enter()?.available_memory()? / 4 * 3;
+        // SAFETY: the caller's promise.
+        let run =
+            || unsafe { bounded::run_within((launch.device(), room), job.formula, job.call, &job.results, interrupt) };
+        if needed > room && run()? {
+            return Ok(());
+        }
+    }
+    job.run_whole(interrupt)
 }
 
 /// A call on host arrays that are valid while it lives.
@@ -50,7 +63,7 @@ struct Job<'a> {
 }
 
 fn padded_bytes(array: &ArrayInfo) -> usize {
-    array.packed(0).extent().len().next_multiple_of(ALIGNMENT)
+    array.packed_bytes().checked_next_multiple_of(ALIGNMENT).unwrap_or(usize::MAX)
 }
 
 fn arrays_mut(call: &mut Call) -> impl Iterator<Item = (u32, &mut ArrayInfo)> {

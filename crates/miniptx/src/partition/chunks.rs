@@ -168,7 +168,8 @@ fn finest(candidates: impl Iterator<Item = (u8, Rc<[usize]>)>) -> Cuts {
     chosen
 }
 
-/// Where `index` passes `cuts`, along its slowest axis, if it is about a straight line there.
+/// Where `index` passes `cuts`, along its slowest axis, if it is about a straight line there. If it passes them in some
+/// other way, that axis gets as many even cuts.
 fn follow(graph: &Graph, index: Id, cuts: &[usize]) -> Option<(u8, Rc<[usize]>)> {
     let axis = graph.free_axes(index).iter().max()?;
     let length = extent(graph, index, axis)?;
@@ -182,6 +183,12 @@ fn follow(graph: &Graph, index: Id, cuts: &[usize]) -> Option<(u8, Rc<[usize]>)>
     let position = |&cut: &usize| (x0 + (cut as f64 - y0 - f64::from(step < 0.0)) * step).round();
     let inside = cuts.iter().map(position).filter(|&at| 0.0 < at && at < length as f64);
     let mut moved: Vec<usize> = inside.map(|at| at as usize).collect();
+    if moved.is_empty() {
+        let everywhere: Vec<_> = (0..=axis).map(|axis| 0..extent(graph, index, axis).unwrap_or(1)).collect();
+        let reached = index_range(graph, index, &everywhere)?;
+        let parts = 1 + cuts.iter().filter(|&&cut| reached.lo < cut as i128 && cut as i128 <= reached.hi).count();
+        moved = (0..length).step_by(length.div_ceil(parts)).skip(1).collect();
+    }
     moved.sort_unstable();
     moved.dedup();
     Some((axis, moved.into()))

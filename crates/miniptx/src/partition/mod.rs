@@ -4,13 +4,14 @@
 //! scheduler combines those, and later stages read the total as one more argument. The last stages give the results.
 //! Within a stage everything stays fused, and intervals say which window of each argument a piece reads.
 
+pub(crate) mod bounded;
 mod chunks;
 mod piece;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use miniptx_ir::{ArrayInfo, BufferId, Call, DType, Id, Op, Program, Reduction, Step, Storage};
+use miniptx_ir::{ArrayInfo, BufferId, Call, DType, Graph, Id, Op, Program, Reduction, Step, Storage};
 
 use crate::float_mode::DefaultFloatMode;
 use crate::{Error, Formula, Options, Result, Source, contain};
@@ -58,13 +59,10 @@ pub struct Partition {
 }
 
 impl Partition {
-    /// `cuts` says, for each axis of each argument, where its chunks meet. The call has no `out`s.
+    /// `cuts` says, for each axis of each argument, where its chunks meet.
     pub fn new(formula: &Formula, call: &Call, cuts: &[Vec<Vec<usize>>]) -> Result<Partition> {
         let _mode = DefaultFloatMode::enter();
         let mut program = formula.program(call)?;
-        if program.results.iter().any(|&result| program[result].storage != Storage::Result) {
-            return Err(Error::Input("a call with an `out` cannot be cut into pieces".into()));
-        }
         let buffers = program.results.clone();
         let describe = |result: BufferId| {
             let shape = program[result].shape.clone();
@@ -74,7 +72,7 @@ impl Partition {
         let arguments = (0..call.arguments.len() as u32).filter_map(|position| call.array(position));
         let has_elements = !arguments.chain(&results).any(|array| array.shape.contains(&0));
         let stages =
-            contain(|| Ok((has_elements && can_be_cut(&program)).then(|| Cutter::stages(&mut program, cuts))))?;
+            contain(|| Ok((has_elements && can_be_cut(&mut program)).then(|| Cutter::stages(&mut program, cuts))))?;
         let (source, options) = (Arc::new(formula.source().clone()), formula.options().clone());
         Ok(Partition { program, results, stages, source, options })
     }
@@ -95,8 +93,8 @@ impl Partition {
         Ok(self.piece(stage, window)?.reads())
     }
 
-    /// The formula that gives this `window` of a stage. Its inputs are what [`Partition::reads`] lists. A trap's
-    /// element counts from the window's start.
+    /// The formula that gives this `window` of a stage. Its inputs are what [`Partition::reads`] lists, and it takes
+    /// `out`s of just its results' types and shapes. A trap's element counts from the window's start.
     pub fn formula(self: &Arc<Self>, stage: usize, window: &[Range<usize>]) -> Result<Formula> {
         let frontend = piece::Windowed::new(self.clone(), self.piece(stage, window)?);
         Ok(Formula::from_frontend(frontend, self.options.clone()))
@@ -117,13 +115,27 @@ fn lengths(program: &mut Program, shape: &[Id]) -> Vec<usize> {
     shape.iter().map(|&length| program.sample_int(length) as usize).collect()
 }
 
-fn can_be_cut(program: &Program) -> bool {
-    let graph = &program.graph;
-    let crosses_in_loop = |&id: &Id| {
-        matches!(graph.op(id), Op::At | Op::Reduce(..)) && {
-            let moved = if graph.op(id) == Op::At { &graph.sources(id)[..1] } else { graph.sources(id) };
-            moved.iter().any(|&source| !graph.free_loops(source).is_empty())
+/// Whether the program is one step of array expressions: whole inputs are read, and each result is stored whole.
+fn can_be_cut(program: &mut Program) -> bool {
+    let positions: Vec<_> = program.buffers.iter().map(|buffer| program.graph.position(&buffer.shape)).collect();
+    let (graph, mut stored) = (&program.graph, Vec::new());
+    let is_plain = |id: Id| {
+        let is_outside_loops = |sources: &[Id]| sources.iter().all(|&source| graph.free_loops(source).is_empty());
+        match (graph.op(id), graph.access(id)) {
+            (Op::Reduce(Reduction::LeftSum | Reduction::LeftProduct, _), _) => false,
+            (Op::Reduce(..), _) => is_outside_loops(graph.sources(id)),
+            (Op::At, _) => is_outside_loops(&graph.sources(id)[..1]),
+            (_, Some(access)) => {
+                let is_argument = matches!(program[access.buffer].storage, Storage::Argument(_));
+                stored.extend(access.value.map(|_| access.buffer));
+                (access.after, access.when) == (Graph::START, Graph::TRUE)
+                    && *access.indices == *positions[access.buffer.0 as usize]
+                    && (access.value.is_some() || is_argument && !program.results.contains(&access.buffer))
+            }
+            _ => true,
         }
     };
-    matches!(program.steps[..], [Step::Run(_)]) && !graph.reachable(&program.roots()).iter().any(crosses_in_loop)
+    let is_plain =
+        matches!(program.steps[..], [Step::Run(_)]) && graph.reachable(&program.roots()).into_iter().all(is_plain);
+    is_plain && stored.len() == program.results.len() && program.results.iter().all(|result| stored.contains(result))
 }

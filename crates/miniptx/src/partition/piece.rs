@@ -10,7 +10,8 @@ use std::sync::Arc;
 
 use miniptx_formula::{Code, Diagnostic, Input};
 use miniptx_ir::{
-    Buffer, BufferId, Call, Graph, Id, Ids, Interval, Kind, Kinds, Nest, Op, Program, Reduction, Span, Step, Storage,
+    Buffer, BufferId, Call, DType, Graph, Id, Ids, Interval, Kind, Kinds, Nest, Op, Program, Reduction, Span, Step,
+    Storage,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -200,14 +201,8 @@ impl Windowed {
         let mut buffers = FxHashMap::default();
         for (position, (whole, read)) in (0..).zip(self.piece.arguments.values()) {
             let described = &self.partition.program[*whole];
-            let buffer = program.add_argument(&described.name, position)?;
-            let shape: Vec<i64> = program[buffer].shape.clone().into_iter().map(|size| program.fix(size)).collect();
-            if program[buffer].dtype != described.dtype
-                || !read.iter().rev().map(|range| range.len() as i64).eq(shape.clone())
-            {
-                return None;
-            }
-            program[buffer].shape = shape.into_iter().map(|size| program.graph.index(size)).collect();
+            let shape: Vec<_> = read.iter().rev().map(Range::len).collect();
+            let buffer = add_exact_argument(program, &described.name, position, described.dtype, &shape)?;
             buffers.insert(*whole, (buffer, read));
         }
         Some(buffers)
@@ -255,6 +250,23 @@ impl Windowed {
     }
 }
 
+/// The buffer for the argument at `position`, if that has this type and shape, as it then has in every call.
+fn add_exact_argument(
+    program: &mut Program,
+    name: &str,
+    position: u32,
+    dtype: DType,
+    shape: &[usize],
+) -> Option<BufferId> {
+    program.sample.call.array(position).filter(|array| array.dtype == dtype && *array.shape == *shape)?;
+    let buffer = program.add_argument(name, position)?;
+    for axis in 0..shape.len() {
+        let length = program.fix(program[buffer].shape[axis]);
+        program[buffer].shape[axis] = program.graph.index(length);
+    }
+    Some(buffer)
+}
+
 /// Folds one chunk of a partial stage's operands.
 fn fold(graph: &mut Graph, combine: Reduction, axis: u8, length: usize, operands: &[Id]) -> Id {
     match (operands, length) {
@@ -280,28 +292,36 @@ unsafe impl Frontend for Windowed {
     fn program(&self, call: &Call) -> Result<Program, Diagnostic> {
         let (whole, Piece { stage, window, .. }) = (&self.partition.program, &self.piece);
         let mut program = Program::new(call.clone());
-        let buffers = self.add_arguments(&mut program).ok_or_else(|| {
-            Diagnostic::new(Code::Shape, Span::default(), "a chunk has another type or shape than its array says")
-        })?;
+        let mismatch =
+            || Diagnostic::new(Code::Shape, Span::default(), "a chunk has another type or shape than its array says");
+        let buffers = self.add_arguments(&mut program).ok_or_else(mismatch)?;
         program.checks = whole.checks.clone();
         let graph = &mut program.graph;
         let (regions, ranges) = (self.copy_regions(graph, &buffers), window.iter().rev().cloned().collect::<Ranges>());
         let mut values: Ids = stage.values.iter().map(|&value| regions.within(graph, value, &ranges)).collect();
-        let mut shape: Ids = window.iter().map(|range| graph.index(range.len() as i64)).collect();
+        let mut lengths: Vec<_> = window.iter().map(Range::len).collect();
         if let StageKind::Partial { axis, combine, .. } = stage.kind {
             values =
                 Ids::from_elem(fold(graph, combine, (window.len() - 1 - axis) as u8, window[axis].len(), &values), 1);
-            shape[axis] = graph.index(1);
+            lengths[axis] = 1;
         }
+        let shape: Ids = lengths.iter().map(|&length| graph.index(length as i64)).collect();
         let (position, mut stores) = (graph.position(&shape), Ids::new());
-        for value in values {
+        for (out, value) in (self.inputs.len() as u32..).zip(values) {
             let dtype = program.graph.dtype(value);
-            let result = program.add_buffer("result", dtype, &shape, Storage::Result);
+            let result = match call.array(out) {
+                Some(_) => add_exact_argument(&mut program, "result", out, dtype, &lengths).ok_or_else(mismatch)?,
+                None => program.add_buffer("result", dtype, &shape, Storage::Result),
+            };
             program.results.push(result);
             stores.push(program.graph.store(result, Graph::START, Graph::TRUE, value, &position));
         }
         let effect = program.graph.seq(&stores);
         program.steps.push(Step::Run(vec![Nest { shape, effect }]));
         Ok(program)
+    }
+
+    fn overwrites_outs(&self) -> bool {
+        true
     }
 }
