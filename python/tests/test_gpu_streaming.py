@@ -1,5 +1,7 @@
 """Host arrays that are larger than what is free of a real GPU's memory."""
 
+import contextlib
+
 import numpy as np
 import pytest
 from checks import assert_same
@@ -29,7 +31,13 @@ def grid():
         pytest.skip("this PyTorch has no CUDA")
     evaluate("x + 1", x=np.ones(3), device="gpu")
     torch.cuda.empty_cache()
-    ballast = torch.empty(torch.cuda.mem_get_info()[0] - FREE_BYTES, dtype=torch.uint8, device="cuda")
+    ballast = []
+    # Only when memory runs out does the driver take back what our pool has kept from earlier tests.
+    with contextlib.suppress(torch.OutOfMemoryError):
+        while True:
+            ballast.append(torch.empty(FREE_BYTES // 4, dtype=torch.uint8, device="cuda"))
+    del ballast[:4]
+    torch.cuda.empty_cache()
     yield np.random.default_rng(0).random((2 * FREE_BYTES // 4 // 4001, 4001), "f4")
     del ballast
     torch.cuda.empty_cache()

@@ -28,6 +28,11 @@ impl<'a> Interrupt<'a> {
         Interrupt { progress: Some(progress), ..self }
     }
 
+    /// For a part of the call whose progress is not that of the whole.
+    pub(crate) fn silent(&self) -> Self {
+        Interrupt { wanted: self.wanted, ..Interrupt::default() }
+    }
+
     pub(crate) fn is_reporting(&self) -> bool {
         self.progress.is_some()
     }

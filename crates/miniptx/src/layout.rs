@@ -186,7 +186,7 @@ pub(crate) unsafe fn copy(to: &ArrayInfo, from: &ArrayInfo) {
         let row = |bytes: usize| {
             for k in 0..count as isize {
                 // SAFETY: these are the same elements of the two arrays.
-                unsafe { target.offset(k * steps[0]).copy_from_nonoverlapping(source.offset(k * steps[1]), bytes) };
+                unsafe { copy_run(target.offset(k * steps[0]), source.offset(k * steps[1]), bytes) };
             }
         };
         // With a constant size, each copy is one move and not a call.
@@ -203,6 +203,34 @@ pub(crate) unsafe fn copy(to: &ArrayInfo, from: &ArrayInfo) {
     }
 }
 
+/// A long run is stored past the caches, which saves reading the lines that it replaces. The C library does that only
+/// for one copy larger than the whole cache, and not for many threads' copies that together are.
+///
+/// # Safety
+/// As for [`std::ptr::copy_nonoverlapping`].
+#[inline(always)]
+unsafe fn copy_run(to: *mut u8, from: *const u8, bytes: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if bytes >= 64 << 10 {
+        use std::arch::x86_64::{_mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+        const LINE: usize = 64;
+        let start = to.addr().wrapping_neg() % LINE;
+        let end = bytes - (bytes - start) % LINE;
+        // SAFETY: the three parts make up the run, and the middle one is aligned. The fence orders its stores before
+        // any later use.
+        return unsafe {
+            to.copy_from_nonoverlapping(from, start);
+            for offset in (start..end).step_by(16) {
+                _mm_stream_si128(to.add(offset).cast(), _mm_loadu_si128(from.add(offset).cast()));
+            }
+            _mm_sfence();
+            to.add(end).copy_from_nonoverlapping(from.add(end), bytes - end);
+        };
+    }
+    // SAFETY: the caller's promise.
+    unsafe { to.copy_from_nonoverlapping(from, bytes) }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -213,6 +241,17 @@ mod tests {
             starts.into_iter().flat_map(row).collect()
         };
         array.shape.iter().zip(&array.strides).fold(vec![array.address], along)
+    }
+
+    #[test]
+    fn long_runs_are_copied_at_any_alignment() {
+        let from: Vec<u8> = (0..70_000).map(|k| (k % 251 + 1) as u8).collect();
+        for skipped in 0..70 {
+            let (mut to, bytes) = (vec![0; from.len()], 69_000 + 3 * skipped);
+            // SAFETY: both vectors have that many bytes.
+            unsafe { copy_run(to.as_mut_ptr().add(skipped), from.as_ptr(), bytes) };
+            assert!(to[skipped..][..bytes] == from[..bytes] && to.iter().filter(|&&byte| byte != 0).count() == bytes);
+        }
     }
 
     #[test]

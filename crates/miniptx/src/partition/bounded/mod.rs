@@ -59,12 +59,11 @@ pub(crate) unsafe fn run_within(
     }
 
     let (done, count) = (Cell::new(0), work.iter().map(|(_, tiling)| tiling.pieces()).sum::<usize>());
-    let is_stopped = || interrupt.check().is_err();
     let run = |launch: Launch| {
         interrupt.check()?;
         interrupt.report(|| done.replace(done.get() + 1) as f64 / count as f64);
         // SAFETY: a piece's arrays are windows of the caller's, or of those allocated here.
-        unsafe { launch.run(&[], &Interrupt::when(&is_stopped)) }
+        unsafe { launch.run(&[], &interrupt.silent()) }
     };
     match work.iter().try_for_each(|(part, tiling)| job.compute(part, tiling, &run)) {
         // SAFETY: the caller's promise.
