@@ -103,9 +103,9 @@ impl Context {
     pub(super) fn available_memory(&self) -> Result<usize> {
         use sys::CUmemPool_attribute::{CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, CU_MEMPOOL_ATTR_USED_MEM_CURRENT};
         const DOING: &str = "measure the free memory";
-        let pool = self.pool()?;
         // SAFETY: a context is current.
         let free = query(0, DOING, |free| unsafe { sys::cuMemGetInfo_v2(free, &mut 0) })?;
+        let Some(&Handle(pool)) = self.gpu.pools.device.get() else { return Ok(free) };
         // SAFETY: the value of each of the two attributes is a `u64`.
         let bytes =
             |which| query(0u64, DOING, |bytes| unsafe { sys::cuMemPoolGetAttribute(pool, which, bytes.cast()) });
