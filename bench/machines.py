@@ -21,7 +21,8 @@ Call = Callable[[], Any]
 # Calls are timed in batches this long, beside which the clock and the wait for a GPU cost nothing.
 BATCH_SECONDS = 0.01
 TOLERANCE = {"float32": 2e-4, "float64": 1e-9, "float16": 2e-2, "bfloat16": 0.15}
-# An integer made from floats (a truncation, an argmin) may fall the other way where rounding decides it.
+# An integer made from floats (a truncation, an argmin) may fall the other way where rounding decides it, and a
+# 16-bit float may underflow on the way.
 TIES = 1e-4
 
 
@@ -95,7 +96,7 @@ class Machine(ABC):
                 sizes = abs(answer.reshape(-1)[:: count // 4096 + 1])
                 typical = float(xp.median(sizes[sizes > 0])) if (sizes > 0).any() else 0.0
                 right = xp.isclose(self.widen(result), answer, tolerance, tolerance * typical, equal_nan=True)
-                allowed = 0
+                allowed = int(count * TIES) if "16" in work.float_type else 0
             else:
                 right = self.widen(result) == self.widen(answer)
                 allowed = int(count * TIES) if any("float" in spec.dtype for spec in work.inputs.values()) else 0

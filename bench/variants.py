@@ -24,7 +24,7 @@ def _rows_of(length: int | None, work: Workload) -> Workload | None:
 def _of_about(elements: int, work: Workload) -> Workload:
     axes = work.span or max((spec.axes for spec in work.inputs.values()), key=lambda axes: math.prod(work.shape(axes)))
     factor = (elements / math.prod(work.shape(axes))) ** (1 / sum(axis in work.sizes for axis in axes))
-    return work.resized(lambda length: max(round(length * factor), 3))
+    return work.resized(lambda length: max(2 * round(length * factor / 2), 4))
 
 
 def _retyped(old: set[str], new: str, work: Workload) -> Workload | None:

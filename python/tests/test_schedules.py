@@ -187,3 +187,14 @@ def test_an_out_may_start_anywhere_in_a_cache_line(dtype, device):
         memory = np.full(len(x) + 130, 7, dtype)
         miniptx.evaluate("maximum(x, 0)", x=x, out=memory[start : start + len(x)], device=device)
         assert_same(memory, np.pad(np.maximum(x, 0), (start, 130 - start), constant_values=7))
+
+
+@pytest.mark.parametrize("device", ["cpu", DEVICES[-1]])
+@pytest.mark.parametrize("dtype", ["f16", "bf16"])
+def test_every_half_rounds_as_it_does_through_f32(dtype, device):
+    x = np.arange(2**16, dtype="u2").view("f2" if dtype == "f16" else pytest.importorskip("ml_dtypes").bfloat16)
+    y = np.concatenate([x[::1024], np.random.default_rng(5).choice(x, 32)])[:, None]
+    formula = "x + y, x - y, x * y, x * y + x, minimum(x, y), maximum(-x, abs(y)), x * 0.3 + k"
+    got, want = (miniptx.evaluate(formula, x=x, y=y, k=0.7, device=each) for each in [device, "c"])
+    for result, answer in zip(got, want, strict=True):
+        assert_same(*(np.where(np.isnan(half.astype("f4")), 1, half.view("u2")) for half in [result, answer]))

@@ -16,7 +16,7 @@ const MOST_TABLES: usize = 8;
 impl Scheduler<'_> {
     pub fn tabulate(&mut self, effects: &mut [Id]) {
         let has_bytes = self.program.buffers.iter().any(|buffer| is_byte(buffer.dtype));
-        if !has_bytes || !self.is_tuned_for_gpu() {
+        if !has_bytes || !self.is_tuned() {
             return;
         }
         let mut lookups = Vec::new();

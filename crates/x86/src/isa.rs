@@ -98,6 +98,8 @@ pub struct Codes {
     pub extend: [[Code; 2]; 2],
     /// From 32 to 64 bits.
     pub widen: [Code; 2],
+    /// Two vectors into one, with saturation: from 32 bits to words, and from words to bytes.
+    pub pack: [[Code; 2]; 2],
     pub gather: [BySize; 2],
 
     pub and: Code,
@@ -200,6 +202,7 @@ static AVX2: Codes = {
             [VEX_Vpmovsxbd_ymm_xmmm64, VEX_Vpmovsxwd_ymm_xmmm128],
         ],
         widen: [VEX_Vpmovzxdq_ymm_xmmm128, VEX_Vpmovsxdq_ymm_xmmm128],
+        pack: [vex!(Vpackusdw Vpackssdw), vex!(Vpackuswb Vpacksswb)],
         gather: [
             [VEX_Vpgatherdd_ymm_vm32y_ymm, VEX_Vpgatherdq_ymm_vm32x_ymm],
             [VEX_Vpgatherqd_xmm_vm64y_xmm, VEX_Vpgatherqq_ymm_vm64y_ymm],
@@ -270,6 +273,10 @@ static AVX512: Codes = {
             [EVEX_Vpmovsxbd_zmm_k1z_xmmm128, EVEX_Vpmovsxwd_zmm_k1z_ymmm256],
         ],
         widen: [EVEX_Vpmovzxdq_zmm_k1z_ymmm256, EVEX_Vpmovsxdq_zmm_k1z_ymmm256],
+        pack: [
+            [EVEX_Vpackusdw_zmm_k1z_zmm_zmmm512b32, EVEX_Vpackssdw_zmm_k1z_zmm_zmmm512b32],
+            [EVEX_Vpackuswb_zmm_k1z_zmm_zmmm512, EVEX_Vpacksswb_zmm_k1z_zmm_zmmm512],
+        ],
         gather: [
             [EVEX_Vpgatherdd_zmm_k1_vm32z, EVEX_Vpgatherdq_zmm_k1_vm32y],
             [EVEX_Vpgatherqd_ymm_k1_vm64z, EVEX_Vpgatherqq_zmm_k1_vm64z],

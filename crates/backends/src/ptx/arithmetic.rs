@@ -19,6 +19,7 @@ impl Function<'_> {
             Op::LaneCount => self.special("%ntid.x", dtype).into(),
             Op::Shuffle(mask) => self.shuffle(sources[1], mask).into(),
             Op::Select => self.select(graph.operands(node), dtype).into(),
+            Op::Cast if let Some(half) = self.compute_in_halves(node) => half.into(),
             Op::Cast | Op::Bitcast => match graph.as_const(sources[0]) {
                 Some(value) if op == Op::Cast && dtype != DType::Bool => Operand::Constant(value.cast(dtype)),
                 _ => {
@@ -38,7 +39,7 @@ impl Function<'_> {
     }
 
     /// Uses an instruction that architectures before `arch` lack.
-    fn require(&mut self, arch: u32) {
+    pub fn require(&mut self, arch: u32) {
         self.arch = self.arch.max(arch);
     }
 
@@ -190,8 +191,15 @@ impl Function<'_> {
 
     fn bitcast(&mut self, x: Register, from: DType, to: DType) -> Register {
         let as_int = |dtype: DType| DType::int(dtype.size(), dtype.is_signed());
-        if x.class == Class::of(to) {
-            return self.cast(x, as_int(from), as_int(to));
+        match (x.class, Class::of(to)) {
+            (Class::B16, Class::B16) => return x,
+            (_, Class::B16) => return self.read_word(x, to),
+            (Class::B16, _) => {
+                let word = self.as_word(x);
+                return self.cast(word, DType::U16, to);
+            }
+            (own, wanted) if own == wanted => return self.cast(x, as_int(from), as_int(to)),
+            _ => {}
         }
         let result = self.fresh(Class::of(to));
         emit!(self, ["mov", Class::of(as_int(to)).suffix()], result, x);
@@ -206,7 +214,9 @@ impl Function<'_> {
         if from == DType::Bf16 || (from == DType::F16 && matches!(to, DType::Bool | DType::Bf16)) {
             let single = self.fresh(Class::F32);
             match from {
-                DType::Bf16 => emit!(self, ["shl.b32"], single, x, "16"),
+                DType::Bf16 => {
+                    emit!(self, ["mov.b32"], single, Vector(&[Operand::Constant(Scalar::int(from, 0)), x.into()]))
+                }
                 _ => emit!(self, ["cvt.f32.f16"], single, x),
             }
             return self.cast(single, DType::F32, to);
@@ -228,11 +238,16 @@ impl Function<'_> {
                     constant(from, 0)
                 );
             }
+            // A pair converts several times as fast as one alone.
+            (DType::F32, DType::Bf16) => {
+                self.require(80);
+                let pair = self.fresh(Class::B32);
+                emit!(self, ["cvt.rn.bf16x2.f32"], pair, constant(from, 0), x);
+                return self.split_word(pair)[0];
+            }
             (_, DType::Bf16) => {
-                self.require(if from == DType::F32 { 80 } else { 90 });
-                let half = self.fresh(Class::B16);
-                emit!(self, ["cvt.rn.bf16", source], half, x);
-                emit!(self, ["cvt.u32.u16"], result, half);
+                self.require(90);
+                emit!(self, ["cvt.rn.bf16", source], result, x);
             }
             _ => {
                 let name = match (from.is_float(), to.is_float()) {

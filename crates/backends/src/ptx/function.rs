@@ -144,24 +144,30 @@ impl<'p> Function<'p> {
         copy
     }
 
-    /// A predicate as 0 or 1; any other register as it is.
+    /// A predicate as 0 or 1, and a half in 32 bits; any other register as it is.
     pub fn as_word(&mut self, value: Register) -> Register {
-        if value.class != Class::Pred {
+        if !matches!(value.class, Class::Pred | Class::B16) {
             return value;
         }
         let word = self.fresh(Class::B32);
-        emit!(self, ["selp.b32"], word, "1, 0", value);
+        match value.class {
+            Class::Pred => emit!(self, ["selp.b32"], word, "1, 0", value),
+            _ => emit!(self, ["cvt.u32.u16"], word, value),
+        }
         word
     }
 
     /// Undoes [`Function::as_word`] for a value of type `dtype`.
     pub fn read_word(&mut self, word: Register, dtype: DType) -> Register {
-        if dtype != DType::Bool {
+        if word.class == Class::of(dtype) {
             return word;
         }
-        let predicate = self.fresh(Class::Pred);
-        emit!(self, ["setp.ne.b32"], predicate, word, "0");
-        predicate
+        let value = self.fresh(Class::of(dtype));
+        match value.class {
+            Class::Pred => emit!(self, ["setp.ne.b32"], value, word, "0"),
+            _ => emit!(self, ["cvt.u16.u32"], value, word),
+        }
+        value
     }
 
     /// Attributes the lines that `print` adds to `node`.

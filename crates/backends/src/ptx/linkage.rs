@@ -43,7 +43,6 @@ impl<'p> Function<'p> {
         });
         if self.early_launch {
             emit!(self, ["griddepcontrol.wait"]);
-            emit!(self, ["griddepcontrol.launch_dependents"]);
         }
         let any_lanes = self.code(&kernel.code.body, &[]);
         push!(head, ")\n");

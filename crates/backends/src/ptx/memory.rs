@@ -129,7 +129,7 @@ impl Function<'_> {
                 .map(|k| {
                     let element =
                         if op == Op::Store(access.buffer) { self.register(value) } else { self.member(value, k) };
-                    self.as_word(element)
+                    if element.class == Class::B16 { element } else { self.as_word(element) }
                 })
                 .collect();
             let words = if packed { self.pack(elements, dtype.size()) } else { elements };
@@ -170,6 +170,9 @@ impl Function<'_> {
             Members::Apart(members) => return members[member].expect("an effect has no instruction"),
             Members::Packed(dtype, words) => (*dtype, words[member * dtype.size() / 4]),
         };
+        if dtype.is_float() {
+            return self.split_word(word)[member % 2];
+        }
         // Each digit picks a byte: 0 to 3 of the word, 4 a zero, and 8 more the sign of one. With `bfe` instead, a
         // conversion to float that follows would go to the slow unit for special functions.
         let (first, last) = (member * dtype.size() % 4, (member * dtype.size() + dtype.size() - 1) % 4);
@@ -186,7 +189,10 @@ impl Function<'_> {
             let low_bytes_of_each = if size == 1 { "0x40" } else { "0x5410" };
             let join = |pair: &[Register]| {
                 let joined = self.fresh(Class::B32);
-                emit!(self, ["prmt.b32"], joined, pair[0], pair[1], low_bytes_of_each);
+                match pair[0].class {
+                    Class::B16 => emit!(self, ["mov.b32"], joined, Vector(pair)),
+                    _ => emit!(self, ["prmt.b32"], joined, pair[0], pair[1], low_bytes_of_each),
+                }
                 joined
             };
             parts = parts.chunks(2).map(join).collect();

@@ -10,6 +10,7 @@ mod arithmetic;
 mod comments;
 mod control;
 mod function;
+mod halves;
 mod linkage;
 mod memory;
 mod places;
@@ -41,8 +42,8 @@ pub struct Options {
     pub name_arch: bool,
     /// Leaves out the three directives that make the text a module.
     pub body_only: bool,
-    /// Has each kernel wait for the one before it and let the next one start, so that it may be launched early. This
-    /// takes [`EARLY_LAUNCH_ARCH`].
+    /// Has each kernel wait for the one before it, so that it may be launched early. This takes
+    /// [`EARLY_LAUNCH_ARCH`].
     pub early_launch: bool,
 }
 

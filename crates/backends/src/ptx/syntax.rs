@@ -2,7 +2,7 @@
 
 use miniptx_ir::{DType, Scalar};
 
-/// A kind of register. Narrow types live in 32 bits, extended as a [`Scalar`] holds them.
+/// A kind of register. Narrow integers live in 32 bits, extended as a [`Scalar`] holds them.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Class {
     Pred,
@@ -19,6 +19,7 @@ impl Class {
     pub fn of(dtype: DType) -> Class {
         match dtype {
             DType::Bool => Class::Pred,
+            DType::F16 | DType::Bf16 => Class::B16,
             DType::F32 => Class::F32,
             DType::F64 => Class::F64,
             _ if dtype.size() == 8 => Class::B64,
@@ -171,9 +172,9 @@ impl<T: Piece> Piece for List<'_, T> {
 }
 
 /// One register, or several in braces.
-pub struct Vector<'a>(pub &'a [Register]);
+pub struct Vector<'a, T>(pub &'a [T]);
 
-impl Piece for Vector<'_> {
+impl<T: Piece> Piece for Vector<'_, T> {
     fn push_to(&self, text: &mut String) {
         match self.0 {
             [only] => only.push_to(text),

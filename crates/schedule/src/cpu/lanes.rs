@@ -54,8 +54,10 @@ impl Scheduler<'_> {
         }
         let values = self.post_order(&[task.effect], |id| !self.is_invariant(id));
         let has_doubles = values.into_iter().any(|id| self.dtype(id).size() == 8 && self.dtype(id) != DType::Index);
-        // Lanes that leave a loop wait for the others, and a reduction brings several terms of its own.
-        vector * if loops || reduces { 2 } else { 4 } / if has_doubles && !reduces { 2 } else { 1 }
+        // Lanes that leave a loop wait for the others, and a reduction brings several terms of its own, unless it is one chain.
+        let is_busy =
+            loops || reduces && self.main_fold(task).is_none_or(|fold| !fold.is_chained || fold.nodes.len() > 1);
+        vector * if is_busy { 2 } else { 4 } / if has_doubles && !reduces { 2 } else { 1 }
     }
 
     /// How many elements into a cache line the caller's own result starts. The first group is that much shorter, so

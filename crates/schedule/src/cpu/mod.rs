@@ -78,9 +78,10 @@ impl Scheduler<'_> {
         if task.rank() > 0
             && streams.iter().any(|stream| self.step(stream, 0).is_near() && self.step(stream, fold.axis) == Step::Far)
         {
-            let cached = self.index(CACHED_TERMS);
+            // A prefetcher follows only so many rows at once.
+            let cached = self.index(CACHED_TERMS / 2);
             let rows = self.div(cached, task.extent(0));
-            return Some(self.power_of_two_from(rows, shortest));
+            return Some(self.power_of_two_from(rows, if fold.is_chained { shortest } else { 8 }));
         }
         (!self.decide_at_least(results, ENOUGH_GROUPS * 8))
             .then(|| self.block_for(fold, results, ENOUGH_GROUPS * 64, shortest))

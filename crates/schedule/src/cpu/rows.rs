@@ -2,7 +2,7 @@
 
 use miniptx_ir::{Effects, Graph, Id, Ids, Op};
 
-use crate::emit::{AlongRow, Direct, Point, Team};
+use crate::emit::{AlongRow, Direct, Partial, Point, Team};
 use crate::finish::Launch;
 use crate::scheduler::Scheduler;
 use crate::task::{Fold, RowRun, Task};
@@ -33,9 +33,21 @@ impl Scheduler<'_> {
 }
 
 impl AlongRow for Team {
-    fn reduce(&mut self, scheduler: &mut Scheduler, fold: &Fold, row: &Point, _: &mut Effects) -> Vec<Id> {
-        let unroll = scheduler.terms_at_once(fold, 1);
-        scheduler.fold(fold, std::slice::from_ref(row), *self, unroll, &mut Direct)
+    fn reduce(&mut self, scheduler: &mut Scheduler, fold: &Fold, row: &Point, effects: &mut Effects) -> Vec<Id> {
+        let (unroll, rows) = (scheduler.terms_at_once(fold, 1), std::slice::from_ref(row));
+        // Loops would take longer to start and to finish than a short row takes.
+        let mut few = [2, 4].into_iter().filter(|&items| items <= unroll && !row.coordinates.is_empty());
+        let Some(items) = few.find(|items| !scheduler.decide_at_least(fold.longest, items * self.item() + 1)) else {
+            return scheduler.fold(fold, rows, *self, unroll, &mut Direct);
+        };
+        let length = scheduler.fold_length(fold, row);
+        let along = scheduler.item_coordinates(fold.axis, *self, Graph::ZERO, items, Some(length));
+        let terms = scheduler.terms(fold, &Point::grid(rows, &along), effects);
+        let total = |(&node, terms): (&Id, Vec<(Partial, _)>)| {
+            let parts: Vec<Partial> = terms.into_iter().map(|term| term.0).collect();
+            scheduler.combine_runs(node, parts, *self, effects).result(scheduler)
+        };
+        fold.nodes.iter().zip(terms).map(total).collect()
     }
 
     fn map(&mut self, scheduler: &mut Scheduler, task: &Task, row: &Point, effects: &mut Effects) {

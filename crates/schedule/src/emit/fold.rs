@@ -5,13 +5,14 @@ use miniptx_ir::{DType, Effects, Graph, Id, Ids, Op, OpenLoop, Reduction, Target
 use super::tree::Subtrees;
 use super::{Coordinate, Partial, Point};
 use crate::scheduler::Scheduler;
-use crate::task::Fold;
+use crate::task::{Fold, Step};
 
 /// This many points have enough independent work among them, and too many values to hold for several terms at once.
 const MANY_POINTS: usize = 8;
 
 /// The most terms that a GPU thread takes at once. A tree's subtrees are in memory, which each chunk writes once.
 const GPU_TERMS: i64 = 32;
+const GPU_BYTES: i64 = 256;
 
 /// The lanes that reduce together. An *item* is one run of `vector` neighbouring terms on each of them.
 #[derive(Clone, Copy, Debug)]
@@ -68,9 +69,10 @@ impl Scheduler<'_> {
     pub fn terms_at_once(&mut self, fold: &Fold, points: usize) -> i64 {
         const BUDGET: i64 = 512;
         let has_tree = fold.nodes.iter().any(|&node| self.is_tree_node(node));
-        let most = match self.options.target {
+        let target = self.options.target;
+        let most = match target {
             Target::C => 1,
-            Target::Gpu { .. } if self.is_tuned() => GPU_TERMS,
+            Target::Gpu { .. } if self.is_tuned() => self.terms_in_flight(fold, points),
             _ if has_tree => 8,
             // Several points have work enough, and their running results leave no registers for more terms.
             Target::Cpu { .. } if self.options.tile && points == 1 => 4,
@@ -78,6 +80,15 @@ impl Scheduler<'_> {
         };
         let affordable = BUDGET / (self.weight(&self.fold_operands(fold)) * points as i64);
         1 << affordable.clamp(1, most).ilog2()
+    }
+
+    /// A GPU thread has room for only so many loads, and takes what is left after its last whole chunk term by term.
+    fn terms_in_flight(&mut self, fold: &Fold, points: usize) -> i64 {
+        let mut streams = self.fold_streams(fold);
+        streams.retain(|stream| self.step(stream, 0) != Step::Still);
+        let bytes = streams.iter().map(|stream| stream.bytes).sum::<i64>() * points as i64;
+        let most = if self.decide_at_least(fold.longest, 2 * GPU_TERMS) { GPU_TERMS } else { 4 };
+        most.min(GPU_BYTES / bytes.max(1)).max(1)
     }
 
     fn is_tree_node(&self, node: Id) -> bool {
@@ -299,6 +310,15 @@ impl Scheduler<'_> {
         let runs: Vec<Partial> =
             terms.chunks(team.vector as usize).map(|run| self.combine_pairwise(reduction, run)).collect();
         self.combine_lanes(reduction, &runs, team.lane, team.width, effects)
+    }
+
+    /// Joins whole items of the reduction `node`, given this lane's joined run of each.
+    pub fn combine_runs(&mut self, node: Id, mut runs: Vec<Partial>, team: Team, effects: &mut Effects) -> Partial {
+        // Where the order does not matter, a lane joins all its own terms before it shuffles.
+        if !self.is_tree_node(node) {
+            runs = vec![self.combine_pairwise(self.reduction(node), &runs)];
+        }
+        self.combine_lanes(self.reduction(node), &runs, team.lane, team.width, effects)
     }
 
     fn accumulate(&mut self, reduction: Reduction, total: Partial, terms: &[(Partial, Option<Id>)]) -> Partial {

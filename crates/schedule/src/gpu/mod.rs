@@ -30,8 +30,8 @@ pub const SMALL: &str = "small";
 /// The most terms that one block holds in registers.
 pub const LONGEST_ROW: i64 = rows::MOST_THREADS * rows::TERMS_PER_THREAD;
 
-/// Likewise for each of the columns that a block has side by side.
-pub const LONGEST_COLUMN: i64 = LONGEST_ROW / rows::FEWEST_COLUMNS;
+/// Likewise for each of the columns that a block has side by side. Longer ones are faster read twice.
+pub const LONGEST_COLUMN: i64 = 256;
 
 /// The shared memory that a kernel may declare without asking the driver for more.
 const SHARED_BYTES: i64 = 48 << 10;
@@ -43,7 +43,7 @@ const THREADS: i64 = 1 << 18;
 /// The results, a few dozen for each thread, that a contraction needs to fill the device.
 const CONTRACTION_RESULTS: i64 = 1 << 22;
 /// The instructions that a thread's copies of a body may add up to. The driver's time to load a kernel grows with it.
-const CODE_BUDGET: i64 = 640;
+const CODE_BUDGET: i64 = 768;
 /// The most bytes that one thread's run spans, beyond which a warp's accesses crowd each other out of the cache.
 const LONGEST_RUN: i64 = 48;
 
@@ -110,8 +110,8 @@ impl Scheduler<'_> {
             return false;
         }
         if task.rank() > 0 && self.decide_at_least(task.extent(0), staged::CHAINS) {
-            let turns =
-                !self.loads_to_turn(fold, Some(0)).is_empty() && self.decide_at_least(fold.extent, staged::CHAIN_DEPTH);
+            let turns = !self.loads_to_turn(fold, Some(0)).is_empty()
+                && self.decide_at_least(fold.extent, 4 * staged::SHALLOWEST);
             if turns {
                 self.launch_in_blocks(task.clone(), fold, results, 16 * THREADS, 32, Self::gpu_chains);
             }
@@ -147,7 +147,7 @@ impl Scheduler<'_> {
     }
 
     fn launch_rows(&mut self, task: Task, fold: &Fold) {
-        let longest = rows::MOST_THREADS * self.terms_per_thread(&[task.effect]);
+        let longest = rows::MOST_THREADS * self.terms_per_thread(&self.fold_operands(fold));
         if !self.decide_at_least(fold.extent, longest + 1) {
             return self.gpu_rows(&RowRun::of(task));
         }

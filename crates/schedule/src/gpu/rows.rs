@@ -12,10 +12,8 @@ use crate::task::{Fold, RowRun, Task};
 pub const TERMS_PER_THREAD: i64 = 16;
 pub const MOST_THREADS: i64 = 1024;
 
-/// Fewer neighbours than this leave part of each memory transaction unused.
-pub const FEWEST_COLUMNS: i64 = 8;
-const COLUMN_BLOCK: i64 = 512;
-const NARROW_BELOW: i64 = 4;
+/// The bytes of terms that a thread holds at once.
+const REGISTER_BYTES: i64 = 256;
 
 struct RowTeam {
     /// The lanes of this warp that are on the row.
@@ -36,13 +34,17 @@ impl Scheduler<'_> {
     /// How many terms of a row a thread has room for, in its code and in its registers. It needs more of narrow ones
     /// to keep memory busy.
     pub fn terms_per_thread(&mut self, effects: &[Id]) -> i64 {
-        const REGISTER_BYTES: i64 = 256;
         let mut loads = self.streams(effects);
         loads.retain(|stream| !stream.is_store);
         let room = 1 << (REGISTER_BYTES / loads.iter().map(|stream| stream.bytes).sum::<i64>().max(1)).max(1).ilog2();
         let largest = loads.iter().max_by_key(|stream| (self.free_axes(stream.node).iter().count(), stream.bytes));
-        let is_narrow = largest.is_some_and(|stream| stream.bytes < NARROW_BELOW);
+        let is_narrow = largest.is_some_and(|stream| stream.bytes < 4);
         self.affordable(effects, TERMS_PER_THREAD << u8::from(is_narrow)).min(room)
+    }
+
+    /// What `task` does all along a row, rather than once for it.
+    fn work_on_each_term(&self, task: &Task) -> Vec<Id> {
+        self.main_fold(task).map_or_else(|| vec![task.effect], |fold| self.fold_operands(&fold))
     }
 
     pub fn gpu_rows(&mut self, run: &RowRun) {
@@ -54,8 +56,8 @@ impl Scheduler<'_> {
         self.decide_at_least(longest, capacity / 2 + 1);
 
         // The tasks of a run mostly load and compute the same things, so the largest sets the limit.
-        let limits = run.tasks.iter().map(|task| self.terms_per_thread(&[task.effect]));
-        let most_threads = if run.is_across { MOST_THREADS / FEWEST_COLUMNS } else { MOST_THREADS };
+        let limits = run.tasks.iter().map(|task| self.terms_per_thread(&self.work_on_each_term(task)));
+        let most_threads = if run.is_across { MOST_THREADS / WARP } else { MOST_THREADS };
         let terms = limits.fold(capacity / 4, i64::min).max(capacity / most_threads);
         let mut vector = terms;
         for task in &run.tasks {
@@ -73,7 +75,7 @@ impl Scheduler<'_> {
         // A lone row has a block to itself.
         let (least_threads, least_lanes) = if run.rows().is_empty() { (WARP, WARP) } else { (1, BLOCK) };
         let threads = (capacity / terms).max(least_threads);
-        let columns = if run.is_across { (COLUMN_BLOCK / threads).clamp(FEWEST_COLUMNS, WARP) } else { 1 };
+        let columns = if run.is_across { WARP } else { 1 };
         let (block_rows, width) = (columns.max(least_lanes / threads), threads.min(WARP / columns));
         let (lanes, warps) = (threads * block_rows, threads / width);
         let length = self.terms_in_all(&first_fold);
@@ -188,7 +190,7 @@ impl RowTeam {
 
 impl AlongRow for RowTeam {
     fn reduce(&mut self, scheduler: &mut Scheduler, fold: &Fold, row: &Point, effects: &mut Effects) -> Vec<Id> {
-        let (length, Team { lane, width, vector }) = (scheduler.fold_length(fold, row), self.in_warp);
+        let (length, Team { lane, vector, .. }) = (scheduler.fold_length(fold, row), self.in_warp);
         let mut along = self.coordinates(scheduler, fold.axis, length);
         if self.is_ragged {
             let steps = scheduler.with_int(Op::Rem, lane, vector);
@@ -198,12 +200,8 @@ impl AlongRow for RowTeam {
         for (&node, terms) in fold.nodes.iter().zip(scheduler.terms(fold, &points, effects)) {
             let (reduction, terms): (_, Vec<Partial>) =
                 (scheduler.reduction(node), terms.into_iter().map(|term| term.0).collect());
-            let mut runs = self.join_runs(scheduler, reduction, (&terms, &along), length, effects);
-            // Where the order does not matter, a thread joins all its own terms before it shuffles.
-            if !scheduler.is_tree(reduction, scheduler.dtype(node)) {
-                runs = vec![scheduler.combine_pairwise(reduction, &runs)];
-            }
-            parts.push(scheduler.combine_lanes(reduction, &runs, lane, width, effects));
+            let runs = self.join_runs(scheduler, reduction, (&terms, &along), length, effects);
+            parts.push(scheduler.combine_runs(node, runs, self.in_warp, effects));
         }
         if self.warps > 1 {
             parts = self.combine_warps(scheduler, fold, parts, effects);

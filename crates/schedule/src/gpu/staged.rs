@@ -1,5 +1,5 @@
 //! Folds that are fed through shared memory: contractions, and chains along memory. What a term needs along one side of the tile alone is computed once for the block and kept in shared
-//! memory, twice over, so that the next chunk is on its way while this one is used.
+//! memory. The next chunk is on its way while this one is used.
 
 use miniptx_ir::{BufferId, Effects, Graph, Id, Kind, Op, Storage};
 
@@ -19,16 +19,25 @@ const ENOUGH_LARGE_TILES: i64 = 512;
 const LIGHT_TERM: i64 = 6;
 /// The terms in a chunk.
 const STAGED_DEPTH: i64 = 16;
-/// The chains in a block, and the terms of each in a chunk.
+/// The chains in a block, and the bytes of each in a chunk.
 pub const CHAINS: i64 = 64;
-pub const CHAIN_DEPTH: i64 = 32;
+const CHAIN_BYTES: i64 = 128;
+/// The fewest terms in a chunk.
+pub const SHALLOWEST: i64 = 4;
 
-/// One operand's place in shared memory: two chunks of `depth` rows, each `pitch` elements long.
+/// What a panel holds: one or two chunks of `depth` rows, each `pitch` elements long. A second one saves a barrier.
+#[derive(Clone, Copy)]
+struct Chunks {
+    count: i64,
+    depth: i64,
+    pitch: i64,
+}
+
+/// One operand's place in shared memory.
 struct Panel {
     node: Id,
     axis: u8,
     buffer: BufferId,
-    pitch: i64,
     /// Whether its loads run along the fold's axis, rather than along the tile's side.
     runs_along_fold: bool,
 }
@@ -38,10 +47,10 @@ struct Staging<'s> {
     fold: &'s Fold,
     tile: &'s Tile,
     panels: Vec<Panel>,
-    depth: i64,
+    chunks: Chunks,
     /// The terms in whole chunks. The rest are loaded directly.
     staged_terms: Id,
-    /// Which of the two chunks in shared memory is being used.
+    /// Which of the chunks in shared memory is being used.
     current: Id,
     /// The next chunk, on its way.
     arriving: Vec<Write>,
@@ -70,7 +79,7 @@ impl Scheduler<'_> {
         // Half the threads with twice the rows each make fewer loads from shared memory for each term.
         let taller = if is_light { 2 } else { 1 };
         let tile = self.tile(task, [side, Side { lanes: side.lanes / taller, repeats: repeats * taller, ..side }], 8);
-        self.run_staged(task, &tile, &operands, depth, pitch);
+        self.run_staged(task, &tile, &operands, Chunks { count: 2, depth, pitch });
     }
 
     /// The loads of `fold` that run along its terms, if they fit in shared memory. Threads that each go along a chain
@@ -82,8 +91,7 @@ impl Scheduler<'_> {
         streams.retain(|stream| {
             self.step(stream, fold.axis).is_near() && far_axis.is_none_or(|axis| self.step(stream, axis) == Step::Far)
         });
-        let fits =
-            2 * CHAIN_DEPTH * (CHAINS + WARP) * streams.iter().map(|stream| stream.bytes).sum::<i64>() <= SHARED_BYTES;
+        let fits = CHAIN_BYTES * (CHAINS + WARP / SHALLOWEST) * streams.len() as i64 <= SHARED_BYTES;
         streams.iter().filter(|_| fits).map(|stream| (stream.node, 0)).collect()
     }
 
@@ -92,20 +100,26 @@ impl Scheduler<'_> {
         let fold = self.main_fold(task).expect("a chain is a fold");
         let (loads, side) = (self.loads_to_turn(&fold, Some(0)), Side { lanes: CHAINS, ..Side::ONE });
         let tile = self.tile(task, [side, Side::ONE], WARP);
-        self.run_staged(task, &tile, &loads, CHAIN_DEPTH, CHAINS + (WARP / CHAIN_DEPTH).max(1));
+        let mut depth = CHAIN_BYTES / loads.iter().map(|&(load, _)| self.dtype(load).size() as i64).fold(2, i64::max);
+        // What is left of a short fold after the last whole chunk is not coalesced.
+        while depth > SHALLOWEST && !self.decide_at_least(fold.longest, depth) {
+            depth /= 2;
+        }
+        self.run_staged(task, &tile, &loads, Chunks { count: 1, depth, pitch: CHAINS + (WARP / depth).max(1) });
     }
 
     /// Launches `task` with each of `operands` in a panel along its side of the `tile`.
-    fn run_staged(&mut self, task: &Task, tile: &Tile, operands: &[(Id, u8)], depth: i64, pitch: i64) {
+    fn run_staged(&mut self, task: &Task, tile: &Tile, operands: &[(Id, u8)], chunks: Chunks) {
+        let Chunks { count, depth, pitch } = chunks;
         let fold = self.main_fold(task).expect("a staged task has a fold");
         let mut points = self.tile_points(task, tile);
         let panel = |&(node, axis): &(Id, u8)| {
-            let buffer = self.local_buffer("panel", self.dtype(node), 2 * depth * pitch, Storage::Shared);
+            let buffer = self.local_buffer("panel", self.dtype(node), count * depth * pitch, Storage::Shared);
             let runs_along_fold = self
                 .streams(&[node])
                 .iter()
                 .any(|stream| self.step(stream, axis) == Step::Far && self.step(stream, fold.axis).is_near());
-            Panel { node, axis, buffer, pitch, runs_along_fold }
+            Panel { node, axis, buffer, runs_along_fold }
         };
         let panels = operands.iter().map(panel).collect();
         let length = self.fold_length(&fold, &points[0]);
@@ -115,7 +129,7 @@ impl Scheduler<'_> {
             fold: &fold,
             tile,
             panels,
-            depth,
+            chunks,
             staged_terms,
             current: Graph::ZERO,
             arriving: Vec::new(),
@@ -129,10 +143,10 @@ impl Scheduler<'_> {
 }
 
 impl Staging<'_> {
-    /// Where `panel` has the term at `step` of the chunk in `half`, at `place` along the tile's side.
-    fn slot(&self, scheduler: &mut Scheduler, panel: &Panel, half: Id, step: Id, place: Id) -> Id {
-        let row = scheduler.scaled_sum(half, self.depth, step);
-        let slot = scheduler.scaled_sum(row, panel.pitch, place);
+    /// Where a panel has the term at `step` of the chunk in `half`, at `place` along the tile's side.
+    fn slot(&self, scheduler: &mut Scheduler, half: Id, step: Id, place: Id) -> Id {
+        let row = scheduler.scaled_sum(half, self.chunks.depth, step);
+        let slot = scheduler.scaled_sum(row, self.chunks.pitch, place);
         scheduler.simplest(slot)
     }
 
@@ -142,13 +156,13 @@ impl Staging<'_> {
         let mut arriving = Vec::new();
         for panel in &self.panels {
             let (length, lanes) = (self.tile.sides[usize::from(panel.axis)].length(), self.tile.lanes());
-            let share = length * self.depth / lanes;
+            let share = length * self.chunks.depth / lanes;
             let vector = share.min(VECTOR_BYTES / scheduler.dtype(panel.node).size() as i64);
             let origin = scheduler.with_int(Op::Mul, self.tile.number[usize::from(panel.axis)], length);
             let (mut points, mut slots) = (Vec::new(), Vec::new());
             for repeat in 0..share / vector {
                 let run = scheduler.with_int(Op::Add, self.tile.lane, repeat * lanes);
-                let runs_in_line = if panel.runs_along_fold { self.depth } else { length } / vector;
+                let runs_in_line = if panel.runs_along_fold { self.chunks.depth } else { length } / vector;
                 let (line, run) =
                     (scheduler.with_int(Op::Div, run, runs_in_line), scheduler.with_int(Op::Rem, run, runs_in_line));
                 let start = scheduler.with_int(Op::Mul, run, vector);
@@ -164,7 +178,7 @@ impl Staging<'_> {
                         );
                         let along_fold = Coordinate::new(self.fold.axis, scheduler.add(first, step), exists);
                         points.push(self.tile.outer.with(along_side).with(along_fold));
-                        slots.push(self.slot(scheduler, panel, half, step, place));
+                        slots.push(self.slot(scheduler, half, step, place));
                     }
                 }
             }
@@ -186,15 +200,17 @@ impl Staging<'_> {
 impl Feed for Staging<'_> {
     fn start(&mut self, scheduler: &mut Scheduler, effects: &mut Effects) {
         self.fetch(scheduler, Graph::ZERO, Graph::ZERO, effects);
-        self.end_chunk(scheduler, effects);
+        scheduler.write_all(&self.arriving, effects);
     }
 
     fn begin_chunk(&mut self, scheduler: &mut Scheduler, first: Id, effects: &mut Effects) {
-        let chunk = scheduler.with_int(Op::Div, first, self.depth);
+        let chunk = scheduler.with_int(Op::Div, first, self.chunks.depth);
         let chunk = scheduler.simplest(chunk);
-        self.current = scheduler.with_int(Op::And, chunk, 1);
-        let (next, other_half) =
-            (scheduler.with_int(Op::Add, first, self.depth), scheduler.with_int(Op::Xor, self.current, 1));
+        self.current = scheduler.with_int(Op::And, chunk, self.chunks.count - 1);
+        let (next, other_half) = (
+            scheduler.with_int(Op::Add, first, self.chunks.depth),
+            scheduler.with_int(Op::Xor, self.current, self.chunks.count - 1),
+        );
         self.fetch(scheduler, next, other_half, effects);
         // With the barrier after them, the assembler cannot put the loads off until they are needed.
         effects.barrier(scheduler);
@@ -206,8 +222,7 @@ impl Feed for Staging<'_> {
         for (panel, later) in self.panels.iter().flat_map(|panel| (0..steps).map(move |later| (panel, later))) {
             let (step, mut values) = (scheduler.index(step + later as i64), Vec::new());
             for place in scheduler.places(self.tile, panel.axis) {
-                let (slot, dtype) =
-                    (self.slot(scheduler, panel, self.current, step, place), scheduler.dtype(panel.node));
+                let (slot, dtype) = (self.slot(scheduler, self.current, step, place), scheduler.dtype(panel.node));
                 values.push(effects.load(scheduler, panel.buffer, dtype, Graph::TRUE, &[slot]));
             }
             for (number, point) in points.iter_mut().skip(later).step_by(steps).enumerate() {
@@ -217,11 +232,14 @@ impl Feed for Staging<'_> {
     }
 
     fn end_chunk(&mut self, scheduler: &mut Scheduler, effects: &mut Effects) {
+        if self.chunks.count == 1 {
+            effects.barrier(scheduler);
+        }
         scheduler.write_all(&self.arriving, effects);
     }
 
     fn covers_all(&self, scheduler: &mut Scheduler) -> bool {
         let terms = scheduler.terms_in_all(self.fold);
-        scheduler.decide_aligned(&terms, self.depth)
+        scheduler.decide_aligned(&terms, self.chunks.depth)
     }
 }

@@ -24,8 +24,10 @@ impl Scheduler<'_> {
                 task = self.merge(&task, inner);
             }
         }
-        while let Some(length) = self.length_to_unroll(&task) {
-            task = self.unroll_innermost(&task, length);
+        while let Some((axis, length)) =
+            (0..task.rank()).find_map(|axis| Some((axis, self.length_to_unroll(&task, axis)?)))
+        {
+            task = self.unroll(&task, axis, length);
         }
         task
     }
@@ -77,37 +79,35 @@ impl Scheduler<'_> {
         self.reorder(&longer, &order, &[(inner, position)])
     }
 
-    /// The length of the innermost axis, if it is short and better written out: its elements then share one
-    /// loop, and all that they have in common.
-    fn length_to_unroll(&mut self, task: &Task) -> Option<i64> {
-        let limit = match self.options.target {
-            Target::C | Target::Interpreter => return None,
-            _ if self.options.plain => return None,
-            _ if self.contains(task.effect, Kind::Reduce) || self.repeats_work_along_innermost(task) => SHORT_AXIS,
-            Target::Cpu { .. } if task.rank() > 1 => TOO_SHORT_FOR_VECTORS,
-            _ => return None,
+    /// The length of `axis`, if it is short and better written out: its elements then share one loop, and all that
+    /// they have in common.
+    fn length_to_unroll(&self, task: &Task, axis: u8) -> Option<i64> {
+        let length = self.as_int(task.extent(axis)).filter(|&length| length <= SHORT_AXIS.into())? as i64;
+        let is_better = match self.options.target {
+            Target::C | Target::Interpreter => false,
+            _ if self.options.plain => false,
+            _ if axis == 0 && self.contains(task.effect, Kind::Reduce) => true,
+            _ if task.rank() < 2 => false,
+            Target::Cpu { .. } if axis == 0 && length <= TOO_SHORT_FOR_VECTORS => true,
+            _ => self.repeats_work_along(task, axis),
         };
-        let length = self.as_int(*task.shape.last()?)? as i64;
-        (length <= limit && length * self.weight(&[task.effect]) <= UNROLL_BUDGET).then_some(length)
+        (is_better && length * self.weight(&[task.effect]) <= UNROLL_BUDGET).then_some(length)
     }
 
-    fn repeats_work_along_innermost(&self, task: &Task) -> bool {
+    fn repeats_work_along(&self, task: &Task, axis: u8) -> bool {
         const WORTH_SHARING: i64 = 12;
-        if task.rank() < 2 || self.as_int(task.extent(0)).is_none() {
-            return false;
-        }
-        let varying = self.post_order(&[task.effect], |id| self.free_axes(id).has(0));
+        let varying = self.post_order(&[task.effect], |id| self.free_axes(id).has(axis));
         let operands = varying.into_iter().flat_map(|id| self.sources(id)).copied();
-        self.weight(&operands.filter(|&id| !self.free_axes(id).has(0)).collect::<Vec<_>>()) >= WORTH_SHARING
+        self.weight(&operands.filter(|&id| !self.free_axes(id).has(axis)).collect::<Vec<_>>()) >= WORTH_SHARING
     }
 
-    fn unroll_innermost(&mut self, task: &Task, length: i64) -> Task {
-        let order: Vec<u8> = (1..task.rank()).rev().collect();
+    fn unroll(&mut self, task: &Task, axis: u8, length: i64) -> Task {
+        let order: Vec<u8> = (0..task.rank()).rev().filter(|&other| other != axis).collect();
         let copy = |position| {
             let position = Image::Position(self.index(position));
-            self.reorder(task, &order, &[(0, position)]).effect
+            self.reorder(task, &order, &[(axis, position)]).effect
         };
         let copies: Ids = (0..length).map(copy).collect();
-        Task { shape: task.shape[..order.len()].into(), effect: self.seq(&copies) }
+        Task { shape: order.iter().map(|&axis| task.extent(axis)).collect(), effect: self.seq(&copies) }
     }
 }

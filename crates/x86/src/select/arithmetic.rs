@@ -5,7 +5,7 @@ use miniptx_ir::{self as ir, DType, Id};
 use super::mask::{Logic, Mask};
 use super::value::Value;
 use super::{Selector, by_size, element_size};
-use crate::isa::MISSING;
+use crate::isa::{Isa, MISSING};
 use crate::mir::Operand::{Any, Imm8, In, Out, Tied};
 use crate::mir::{Freedom, Op, Reg, Regs};
 
@@ -25,7 +25,7 @@ impl Selector<'_> {
         let (op, dtype) = (self.graph.op(id), self.graph.dtype(id));
         match op {
             ir::Op::Cast | ir::Op::Bitcast => self.convert(id),
-            _ if op.is_comparison() => Value::Mask(self.compare(id)),
+            _ if op.is_comparison() => Value::Mask(self.compare(id, None)),
             _ if dtype == DType::Bool => Value::Mask(self.boolean(id)),
             ir::Op::Select => Value::Vector(self.choose_lanes(id)),
             _ if dtype.is_float() => Value::Vector(self.float_arithmetic(id)),
@@ -68,6 +68,12 @@ impl Selector<'_> {
             _ => {
                 let (logic, sources) = self.logic_of(id);
                 let [a, b] = sources.map(|source| self.mask(source, size));
+                // Comparing under the first mask saves an instruction, and one of only seven mask registers.
+                let compares_alike = self.graph.op(sources[1]).is_comparison()
+                    && matches!(self.values.get(&sources[1]), Some(Value::Mask(own)) if own.size == size);
+                if logic == Logic::And && self.isa == Isa::Avx512 && compares_alike {
+                    return self.compare(sources[1], Some(&a));
+                }
                 self.logic(logic, &a, &b)
             }
         }

@@ -221,7 +221,7 @@ impl Selector<'_> {
                 let (counter, extent) = (self.vector(parts.range), self.vector(parts.extent));
                 // An unsigned extent is never below the counter of a lane that is still inside.
                 let op = if dtype.is_signed() { ir::Op::Lt } else { ir::Op::Ne };
-                let lasting = self.compare_vectors(op, dtype, &counter, &extent);
+                let lasting = self.compare_vectors(op, dtype, [&counter, &extent], None);
                 *inside = self.logic(Logic::And, inside, &lasting);
                 self.any(inside)
             }

@@ -63,7 +63,7 @@ impl Selector<'_> {
     pub(super) fn nonzero_lanes(&mut self, x: &[Reg], dtype: DType) -> Mask {
         self.lacks_instruction |= dtype.is_float() && dtype.is_narrow();
         let zeros: Regs = smallvec![self.splat_constant(4, 0); x.len()];
-        self.compare_vectors(ir::Op::Ne, dtype, x, &zeros)
+        self.compare_vectors(ir::Op::Ne, dtype, [x, &zeros], None)
     }
 
     /// Cuts 32-bit elements down to a narrow `dtype` and extends them again.
@@ -91,7 +91,7 @@ impl Selector<'_> {
             (DType::F64, DType::F32) => self.resizing(codes.f64_to_f32, from, to, x),
             (DType::F16, DType::F32) => {
                 let part = |&x: &Reg| {
-                    let packed = self.pack(x, 2);
+                    let packed = self.packed_halves.get(&x).copied().unwrap_or_else(|| self.pack(x, 2));
                     self.pure(Op::new(codes.f16_to_f32, [Out(full), Any(packed, half)]))
                 };
                 x.iter().map(part).collect()
@@ -99,7 +99,9 @@ impl Selector<'_> {
             (DType::F32, DType::F16) => {
                 let part = |&x: &Reg| {
                     let packed = self.pure(Op::new(codes.f32_to_f16, [Out(half), In(x, full), Imm8(0)]));
-                    self.pure(Op::new(codes.extend[0][1], [Out(full), Any(packed, half)]))
+                    let extended = self.pure(Op::new(codes.extend[0][1], [Out(full), Any(packed, half)]));
+                    self.packed_halves.insert(extended, packed);
+                    extended
                 };
                 x.iter().map(part).collect()
             }
@@ -149,6 +151,19 @@ impl Selector<'_> {
         x.chunks(2)
             .map(|pair| self.permute(4, |element| Some((pair[2 * element / width], 2 * element % width))))
             .collect()
+    }
+
+    /// One full vector of the narrow elements in `regs`. They are within their type, so packing saturates none.
+    pub(super) fn pack_whole(&mut self, regs: &[Reg], dtype: DType) -> Reg {
+        let [to_words, to_bytes] = self.codes.pack.map(|by_sign| by_sign[usize::from(dtype.is_signed())]);
+        let words: Regs = regs.chunks(2).map(|pair| self.binary(to_words, pair[0], pair[1])).collect();
+        let mixed = if let [low, high] = words[..] { self.binary(to_bytes, low, high) } else { words[0] };
+        // Each 16-byte block now has a piece of every register.
+        let (from_each, in_piece) = (self.width / regs.len(), 4 / regs.len());
+        self.permute(4, |element| {
+            let (reg, within) = (element / from_each, element % from_each);
+            Some((mixed, within / in_piece * 4 + reg * in_piece + within % in_piece))
+        })
     }
 
     /// The low `size` bytes, 1 or 2, of each 32-bit element, together at the start of a register.

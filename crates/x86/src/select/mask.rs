@@ -65,7 +65,7 @@ impl Selector<'_> {
                 let [a, b] = self.graph.operands(id).map(|source| self.mask(source, size));
                 self.logic(Logic::And, &a, &b)
             }
-            Value::Deferred(_) => self.compare(id),
+            Value::Deferred(_) => self.compare(id, None),
             _ => unreachable!("only a bool is asked for as a mask"),
         };
         self.resize_mask(&mask, size)
@@ -189,16 +189,22 @@ impl Selector<'_> {
         })
     }
 
-    /// The lanes in which the comparison `id` holds.
-    pub(super) fn compare(&mut self, id: Id) -> Mask {
+    /// The lanes in which the comparison `id` holds, `among` those of an AVX-512 mask.
+    pub(super) fn compare(&mut self, id: Id, among: Option<&Mask>) -> Mask {
         let [a, b] = self.graph.operands(id);
         let (x, y, dtype) = (self.vector(a), self.vector(b), self.graph.dtype(a));
         let as_signed = DType::int(dtype.size(), true);
         let dtype = if [a, b].iter().all(|&side| self.graph.bounds(side).fits(as_signed)) { as_signed } else { dtype };
-        self.compare_vectors(self.graph.op(id), dtype, &x, &y)
+        self.compare_vectors(self.graph.op(id), dtype, [&x, &y], among)
     }
 
-    pub(super) fn compare_vectors(&mut self, op: ir::Op, dtype: DType, a: &[Reg], b: &[Reg]) -> Mask {
+    pub(super) fn compare_vectors(
+        &mut self,
+        op: ir::Op,
+        dtype: DType,
+        [a, b]: [&[Reg]; 2],
+        among: Option<&Mask>,
+    ) -> Mask {
         let (size, full) = (element_size(dtype), self.full);
         // Floats and AVX-512's integers number their predicates alike.
         let predicate = match op {
@@ -219,8 +225,11 @@ impl Selector<'_> {
                 View::Mask,
             ),
         };
-        let op = |a, b| Op::new(by_size(code, size), [Out(result), In(a, full), Any(b, full), Imm8(predicate)]);
-        Mask { size, regs: a.iter().zip(b).map(|(&a, &b)| self.pure(op(a, b))).collect() }
+        let op = |part: usize| Op {
+            mask: among.map(|among| among.regs[part]),
+            ..Op::new(by_size(code, size), [Out(result), In(a[part], full), Any(b[part], full), Imm8(predicate)])
+        };
+        Mask { size, regs: (0..a.len()).map(|part| self.pure(op(part))).collect() }
     }
 
     /// AVX2 has only equality and signed `>`.

@@ -106,7 +106,16 @@ impl Selector<'_> {
             let Some(addend) = self.linear(addend).filter(Linear::is_uniform) else { break };
             (uniform, index) = (uniform.plus(&addend), rest);
         }
-        (uniform, Some((self.vector(index), size)))
+        // A gather takes twice as many offsets of 32 bits.
+        while let Some([source]) = self.look_through(index, ir::Op::Cast)
+            && self.graph.dtype(source).is_int()
+            && [DType::I32, self.graph.dtype(index)].iter().all(|&dtype| self.graph.bounds(source).fits(dtype))
+            && self.graph.dtype(source).size() <= self.graph.dtype(index).size()
+            && self.graph.bounds(source).magnitude() < 1 << 20
+        {
+            index = source;
+        }
+        (uniform, Some((self.vector(index), element_size(self.graph.dtype(index)))))
     }
 
     /// Runs `access` for the active lanes in which `when` holds. A tail gets a mask only when it is short, out of line.

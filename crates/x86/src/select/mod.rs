@@ -55,6 +55,8 @@ struct Selector<'a> {
     out: Builder,
     values: FxHashMap<Id, Value>,
     tuples: FxHashMap<Id, Vec<Option<Value>>>,
+    /// For a vector of `f16` that was just rounded: the same elements side by side, as conversions take them.
+    packed_halves: FxHashMap<Reg, Reg>,
     /// Where each buffer's first element is.
     buffers: FxHashMap<BufferId, Address>,
     /// The buffers that are never streamed, since the kernel reads them.
@@ -93,6 +95,7 @@ pub fn select(plan: &Plan, kernel: &Kernel, isa: Isa) -> Result<Mir, Error> {
         out: Builder::new(frame::PARAMETERS as usize + 8 * code.parameters.len(), nodes * (lanes / width + 1)),
         values: FxHashMap::with_capacity_and_hasher(nodes, Default::default()),
         tuples: FxHashMap::default(),
+        packed_halves: FxHashMap::default(),
         buffers: FxHashMap::default(),
         cached,
         routines: FxHashMap::default(),

@@ -85,6 +85,14 @@ impl Selector<'_> {
         if fills_lines && mask.is_none() && !self.cached.contains(&elements.buffer) {
             return self.store_or_stream(elements.at(offsets[0]), regs);
         }
+        if dtype.size() < size
+            && regs.len().is_multiple_of(size / dtype.size())
+            && mask.is_none()
+            && are_neighbours(offsets)
+        {
+            let packed: Regs = regs.chunks(size / dtype.size()).map(|regs| self.pack_whole(regs, dtype)).collect();
+            return self.store_vectors(elements.at(offsets[0]), &packed);
+        }
         if offsets.chunks(per_part).all(are_neighbours) && (mask.is_none() || self.has_masked_moves(dtype)) {
             for (part, &reg) in regs.iter().enumerate() {
                 self.store_window(elements, offsets[part * per_part], reg, mask.map(|mask| mask.regs[part]));
