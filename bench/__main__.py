@@ -47,6 +47,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--repeats", type=int, default=7, help="timed batches for each figure")
     add("--least", action="store_true", help="report the least time, not the median: for a busy machine")
     add("--shrink", type=int, default=1, help="divide every named axis length by this")
+    add("--command", default="target/release/miniptx", help="the executable that `interfaces` times")
     add("--verbose", action="store_true", help="print a traceback for each failure")
     return parser
 
@@ -69,7 +70,17 @@ def main(argv: list[str]) -> int:
         print(f"left out, as not installed or not for this device: {', '.join(sorted(missing))}", file=sys.stderr)
 
     failures = Failures(args.verbose)
-    run = Run(machine, installed, failures, args.peers, args.workloads, args.variants, args.fast_math, args.shrink)
+    run = Run(
+        machine,
+        installed,
+        failures,
+        args.peers,
+        args.workloads,
+        args.variants,
+        args.fast_math,
+        args.shrink,
+        args.command,
+    )
     print(f"## {machine.describe()}")
     for suite in args.suites:
         with failures.caught(suite, ours=True):

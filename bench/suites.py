@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 
+from . import interfaces as through
 from . import loops as examples
 from . import translate, workloads
 from .contenders import Contender, Inputs, Outputs
@@ -31,6 +32,7 @@ class Run:
     variants: Sequence[str]
     fast_math: bool
     shrink: int
+    executable: str
 
     def contenders(self, *defaults: str) -> list[Contender]:
         names = {"miniptx", *(self.chosen_contenders or defaults), *(["fast-math"] if self.fast_math else [])}
@@ -43,6 +45,9 @@ class Run:
 
     def standard(self, usual: Callable[[Workload], bool] = lambda _: True) -> list[Workload]:
         return self.workloads(workloads.load(self.machine.device), usual)
+
+    def fields(self) -> list[Workload]:
+        return self.workloads(workloads.load(self.machine.device, "fields.toml"), lambda _: True)
 
     def each(self, label: str, contenders: Sequence[Contender], measure: Callable[[Contender], float]) -> Timings:
         timings: Timings = {}
@@ -136,10 +141,16 @@ def loops(run: Run) -> None:
 
 def fields(run: Run) -> None:
     """formulas from many fields, in each of --variants"""
-    chosen = run.workloads(workloads.load(run.machine.device, "fields.toml"), lambda _: True)
     for variant in run.variants:
-        if rows := varied(chosen, variant):
+        if rows := varied(run.fields(), variant):
             _against_the_floor(run, f"Fields, {variant}", rows, "numpy", "numexpr", "numba", "jax", "torch.compile")
+
+
+def interfaces(run: Run) -> None:
+    """those formulas on host arrays through Python, Rust and --command, in each of --variants"""
+    for variant in run.variants:
+        rows, machine = varied(run.fields(), variant), run.machine
+        through.compare(f"Interfaces, {variant}", rows, run.executable, machine.device, machine.repeats, run.failures)
 
 
 def overhead(run: Run) -> None:
@@ -252,4 +263,4 @@ def huge(run: Run) -> None:
         machine.rest()
 
 
-SUITES = {suite.__name__: suite for suite in (throughput, functions, fields, loops, first, overhead, huge)}
+SUITES = {suite.__name__: suite for suite in (throughput, functions, fields, interfaces, loops, first, overhead, huge)}

@@ -1,6 +1,8 @@
 """The benchmark program runs, and would notice a wrong answer. Nothing here looks at a time."""
 
 import os
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -24,6 +26,16 @@ def test_every_suite_has_a_checked_figure_in_every_row(capsys):
     printed = capsys.readouterr()
     assert printed.err == ""
     assert all(f"| {name} | " in printed.out for name in ["scale", "dense_relu", "erfc", "`(x >> 1) + 1`"])
+
+
+def test_the_field_formulas_are_right_in_every_variant_and_interface(capsys):
+    variants = ["--variants", "100,10k,f64,f16,bf16,i64,fortran,strided"]
+    assert main(["fields", "--peers", "miniptx", *variants, "--shrink", "64", "--repeats", "1"]) == 0
+    command = ["--command", str(Path(sys.executable).with_name("miniptx"))]
+    assert main(["interfaces", "--workloads", "adam", *command, *QUICKLY]) == 0
+    printed = capsys.readouterr()
+    assert printed.err == ""
+    assert printed.out.count("| adam | ") == 7
 
 
 def test_one_wrong_element_is_no_figure(monkeypatch, capsys):
