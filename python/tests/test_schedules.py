@@ -91,7 +91,7 @@ CASES = [
     ("argmax(a[:, :, None] * b, axis=1)", {"a": "40,50", "b": "50,60"}),
     *(
         ("matmul(a, b)", {"a": a, "b": b})
-        for a, b in [("64,64", "64,128"), ("37,531", "531,70"), ("F 40,300", "F 300,50")]
+        for a, b in [("64,64", "64,128"), ("37,531", "531,70"), ("F 40,300", "F 300,50"), ("F 70,90", "F 90,270")]
     ),
     *(("matmul(a, b)", {"a": a, "b": b}) for a, b in [("50,700", "700"), ("700", "700,50"), ("3000", "3000")]),
     *(("matmul(a, b)", {"a": a, "b": b}) for a, b in [("3,40,33", "33,40"), ("100,3", "3,3"), ("30,2100", "2100,30")]),
@@ -189,12 +189,14 @@ def test_an_out_may_start_anywhere_in_a_cache_line(dtype, device):
         assert_same(memory, np.pad(np.maximum(x, 0), (start, 130 - start), constant_values=7))
 
 
-@pytest.mark.parametrize("device", ["cpu", DEVICES[-1]])
+@pytest.mark.parametrize("device", ["cpu", *DEVICES[-2:]])
 @pytest.mark.parametrize("dtype", ["f16", "bf16"])
 def test_every_half_rounds_as_it_does_through_f32(dtype, device):
     x = np.arange(2**16, dtype="u2").view("f2" if dtype == "f16" else pytest.importorskip("ml_dtypes").bfloat16)
-    y = np.concatenate([x[::1024], np.random.default_rng(5).choice(x, 32)])[:, None]
-    formula = "x + y, x - y, x * y, x * y + x, minimum(x, y), maximum(-x, abs(y)), x * 0.3 + k"
+    y = np.concatenate(
+        [x[[0, 1, 0x7C00, 0x7F80, 0x7FFF, 0x8000]], np.random.default_rng(5).choice(x, 200 if device == "gpu" else 8)]
+    )[:, None]
+    formula = "x + y, x - y, x * y, x / y, 3 / x, x / k, x * y + x, minimum(x, y), maximum(-x, abs(y)), x * 0.3 + k"
     got, want = (miniptx.evaluate(formula, x=x, y=y, k=0.7, device=each) for each in [device, "c"])
     for result, answer in zip(got, want, strict=True):
         assert_same(*(np.where(np.isnan(half.astype("f4")), 1, half.view("u2")) for half in [result, answer]))

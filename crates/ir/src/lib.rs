@@ -39,7 +39,7 @@ pub use facts::Axes;
 pub use graph::{Graph, Id, Ids, Span};
 pub use host::{HostCode, Slot};
 pub use interval::Interval;
-pub use linearize::{Hoist, linearize};
+pub use linearize::{Hoist, linearize, name_loops_apart};
 pub use op::{Access, Approx, BufferId, CheckId, Func, Kind, Kinds, LoopId, LoopParts, Op, Reduction};
 pub use plan::{Block, Code, Inst, Kernel, Parameter, Plan, Routine, Target};
 pub use program::{Buffer, Check, MAX_RANK, Nest, Program, SHORT_AXIS, Sample, Step, Storage};

@@ -40,7 +40,7 @@ pub fn linearize(graph: &mut Graph, buffers: &[Buffer], effect: Id, hoist: Hoist
 }
 
 /// Gives each loop a counter of its own. Copies of a loop share one until now, so that equal copies are one node.
-fn name_loops_apart(graph: &mut Graph, effect: Id) -> Id {
+pub fn name_loops_apart(graph: &mut Graph, effect: Id) -> Id {
     let mut root = [effect];
     loop {
         let mut names = FxHashSet::default();

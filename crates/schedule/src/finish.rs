@@ -1,6 +1,6 @@
 //! From a scheduled effect to a kernel that a back end only has to spell.
 
-use miniptx_ir::{BufferId, DType, Hoist, Id, Kernel, Kind, Op, Target, linearize, verify_nodes};
+use miniptx_ir::{BufferId, DType, Hoist, Id, Kernel, Kind, Op, Target, linearize, name_loops_apart, verify_nodes};
 
 use miniptx_math::Accuracy;
 use miniptx_opt::expand;
@@ -66,7 +66,14 @@ impl Scheduler<'_> {
             _ if self.options.pipeline.has("hoist") => Hoist::Invariants,
             _ => Hoist::OnlyToHost,
         };
-        let code = linearize(&mut self.program.graph, &self.program.buffers, effect[0], hoist);
+        let effect = name_loops_apart(self, effect[0]);
+        let mut code = linearize(&mut self.program.graph, &self.program.buffers, effect, hoist);
+        if self.is_tuned_for_gpu()
+            && launch.strategy != gpu::SMALL
+            && let Some(effect) = gpu::share_rare_branches(self, effect, &code.body)
+        {
+            code = linearize(&mut self.program.graph, &self.program.buffers, effect, hoist);
+        }
 
         let last = &tasks[tasks.len() - 1];
         let (each, elements) = (self.work(&[last.effect]), self.product(&last.shape));

@@ -5,11 +5,18 @@ use miniptx_ir::{DType, Graph, Id, Kind, Op, Rule};
 use super::{is_parameter, sticky_f64};
 
 const CAST: &[Kind] = &[Kind::Cast];
+const UPPER_HALF: u32 = 0xffff_0000;
 
-pub const SOFT_BF16: &[Rule] =
-    &[Rule::new("round-to-bf16", CAST, |graph, id| narrow(graph, id, DType::Bf16, f32_to_bf16))];
+pub const SOFT_BF16: &[Rule] = &[Rule::new("round-to-bf16", CAST, |graph, id| {
+    narrow(graph, id, DType::Bf16, |graph, x| f32_to_bf16(graph, x, true))
+})];
 
-pub const FROM_BF16: &[Rule] = &[Rule::new("widen-bf16", CAST, widen_bf16)];
+pub const BF16_ON_X86: &[Rule] = &[
+    Rule::new("round-to-bf16", CAST, |graph, id| {
+        narrow(graph, id, DType::Bf16, |graph, x| f32_to_bf16(graph, x, !has_short_nans(graph, x)))
+    }),
+    Rule::new("widen-bf16", CAST, widen_bf16),
+];
 
 // The last cast is interned as it is, or the rules in force would merge the two casts again.
 pub const F16_THROUGH_F32: &[Rule] = &[Rule::new("f16-through-f32", CAST, |graph, id| {
@@ -28,9 +35,13 @@ fn converted(graph: &Graph, id: Id) -> Option<Id> {
 
 fn widen_bf16(graph: &mut Graph, id: Id) -> Option<Id> {
     let x = converted(graph, id).filter(|&x| graph.dtype(x) == DType::Bf16)?;
-    let bits = graph.bitcast(x, DType::U16);
-    let bits = graph.cast(bits, DType::U32);
-    let bits = graph.with_int(Op::Shl, bits, 16);
+    let bits = if let Some(rounded) = upper_half_of(graph, x) {
+        graph.with_int(Op::And, rounded, UPPER_HALF)
+    } else {
+        let bits = graph.bitcast(x, DType::U16);
+        let bits = graph.cast(bits, DType::U32);
+        graph.with_int(Op::Shl, bits, 16)
+    };
     let single = graph.bitcast(bits, DType::F32);
     Some(graph.cast(single, graph.dtype(id)))
 }
@@ -65,15 +76,39 @@ fn round_to_odd(graph: &mut Graph, x: Id) -> Id {
     graph.bitcast(odd, DType::F32)
 }
 
-fn f32_to_bf16(graph: &mut Graph, x: Id) -> Id {
+/// Rounding would carry out of a NaN whose lower half is not zero, so that needs a `guard`.
+fn f32_to_bf16(graph: &mut Graph, x: Id, guard: bool) -> Id {
     let bits = graph.bitcast(x, DType::U32);
     let kept = graph.with_int(Op::Shr, bits, 16);
     let is_odd = graph.with_int(Op::And, kept, 1);
     let almost_half_up = graph.with_int(Op::Add, bits, 0x7fff);
-    let ties_to_even = graph.add(almost_half_up, is_odd);
-    let rounded = graph.with_int(Op::Shr, ties_to_even, 16);
-    let (is_nan, nan) = (graph.ne(x, x), graph.int(DType::U32, 0x7fc0));
-    let result = graph.select(is_nan, nan, rounded);
+    let mut rounded = graph.add(almost_half_up, is_odd);
+    if guard {
+        let (is_nan, nan) = (graph.ne(x, x), graph.int(DType::U32, f32::NAN.to_bits().into()));
+        rounded = graph.select(is_nan, nan, rounded);
+    }
+    let result = graph.with_int(Op::Shr, rounded, 16);
     let result = graph.cast(result, DType::U16);
     graph.bitcast(result, DType::Bf16)
+}
+
+/// The 32 bits whose upper half [`f32_to_bf16`] made `x` from.
+fn upper_half_of(graph: &Graph, x: Id) -> Option<Id> {
+    let [short] = graph.matches(x, Op::Bitcast)?;
+    let [shifted] = graph.matches(short, Op::Cast)?;
+    let [bits, count] = graph.matches(shifted, Op::Shr)?;
+    (graph.dtype(bits) == DType::U32 && graph.as_int(count) == Some(16)).then_some(bits)
+}
+
+/// Whether `x` is an operation on widened `bf16`s. An x86 then gives an operand's NaN or its own, whose lower half is zero.
+fn has_short_nans(graph: &Graph, x: Id) -> bool {
+    let is_short = |&operand: &Id| {
+        let widened = || {
+            let [bits] = graph.matches(operand, Op::Bitcast)?;
+            let by = graph.as_int(*graph.sources(bits).get(1)?)?;
+            Some([(Op::And, UPPER_HALF.into()), (Op::Shl, 16)].contains(&(graph.op(bits), by)))
+        };
+        graph.as_float(operand).is_some_and(|value| !value.is_nan()) || widened() == Some(true)
+    };
+    matches!(graph.op(x), Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Sqrt) && graph.sources(x).iter().all(is_short)
 }

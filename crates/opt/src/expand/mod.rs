@@ -26,8 +26,7 @@ pub fn rules(target: Target) -> Vec<Rule> {
         Target::Gpu { .. } => &[division::BY_CONSTANT, FROM_NARROW, quotients::FROM_APPROXIMATIONS],
         Target::Cpu { vector_bytes } => &[
             halves::F16_THROUGH_F32,
-            halves::SOFT_BF16,
-            halves::FROM_BF16,
+            halves::BF16_ON_X86,
             extremes::FLOAT,
             division::IN_VECTORS,
             wide::HIGH_PRODUCT,

@@ -46,33 +46,37 @@ fn refine_quotient(graph: &mut Graph, a: Id, b: Id, reciprocal: Id) -> Id {
 /// dividend is tiny, or the result is tiny or NaN.
 fn divide(graph: &mut Graph, id: Id) -> Id {
     let [a, b] = graph.operands(id);
-    let reciprocal = if graph.is_invariant(b) {
+    let (guess, reciprocal) = if graph.is_invariant(b) {
         let [one, largest, zero] = [1.0, 2f64.powi(126), 0.0].map(|value| graph.float(DType::F32, value));
         let (exact, size) = (graph.div(one, b), graph.abs(b));
         let is_normal = graph.le(size, largest);
-        graph.select(is_normal, exact, zero)
+        (exact, graph.select(is_normal, exact, zero))
     } else {
         let guess = graph.approx(Approx::Recip, b);
-        refine_reciprocal(graph, b, guess)
+        (guess, refine_reciprocal(graph, b, guess))
     };
     let (quotient, tiny) = (refine_quotient(graph, a, b, reciprocal), power_of_two(graph, TINY));
-    if is_always_ordinary(graph, a, b) {
-        return quotient;
-    }
     let [of_a, of_quotient] = [a, quotient].map(|x| {
         let size = graph.abs(x);
         graph.le(tiny, size)
     });
+    if is_moderate(graph, a) && is_moderate(graph, b) {
+        // Only a zero, an infinity or NaN is out of the ordinary, and a positive zero by a constant not even that.
+        let special = graph.mul(a, guess);
+        let is_sure = is_converted_integer(graph, a) && graph.as_const(b).is_some();
+        return if is_sure { quotient } else { graph.select(of_quotient, quotient, special) };
+    }
     let is_ordinary = graph.and(of_a, of_quotient);
     let (is_rare, routine) = (graph.not(is_ordinary), rare_division(graph));
     let rare = graph.call(&routine, &[a, b]);
     graph.branch(is_rare, &rare, &[quotient])[0]
 }
 
-/// Whether `a` is a whole number and `b` a constant of moderate size, as when pixels are scaled. A positive zero comes
-/// out right too.
-fn is_always_ordinary(graph: &Graph, a: Id, b: Id) -> bool {
-    is_converted_integer(graph, a) && graph.as_float(b).is_some_and(|b| (1e-9..1e9).contains(&b.abs()))
+/// Whether `x` is between `2^-30` and `2^64` in size if it is finite and not zero, as pixels and `f16` are.
+fn is_moderate(graph: &Graph, x: Id) -> bool {
+    is_converted_integer(graph, x)
+        || graph.matches(x, Op::Cast).is_some_and(|[from]| graph.dtype(from) == DType::F16)
+        || graph.as_float(x).is_some_and(|x| (1e-9..1e9).contains(&x.abs()))
 }
 
 /// The body of the routine for all other operands. Zeros are common among them, and most GPUs are slow in `f64`.

@@ -138,6 +138,22 @@ fn refined_quotients_and_roots_are_correctly_rounded() {
 }
 
 #[test]
+fn quotients_of_halves_and_integers_need_no_rare_path() {
+    for dtype in [DType::F16, DType::U8, DType::I16, DType::I32, DType::U64] {
+        for constant in [None, Some(-255.0), Some(2e-9), Some(9e8)] {
+            for is_reversed in [false, true] {
+                let changed = check(dtype, |graph, operands| {
+                    let [a, b] = operands.map(|x| graph.cast(x, DType::F32));
+                    let b = constant.map_or(b, |value| graph.float(DType::F32, value));
+                    if is_reversed { graph.div(b, a) } else { graph.div(a, b) }
+                });
+                assert!(changed > 0);
+            }
+        }
+    }
+}
+
+#[test]
 fn float_extremes_keep_nan_and_order_zeros() {
     for (dtype, op) in [DType::F32, DType::F64].into_iter().flat_map(|dtype| [(dtype, Op::Min), (dtype, Op::Max)]) {
         assert!(check(dtype, |graph, [a, b]| graph.binary(op, a, b)) > 0);

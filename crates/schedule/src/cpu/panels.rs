@@ -11,6 +11,8 @@ use crate::task::{Fold, Split, Step, Task};
 /// A long fold with at most `FEW_RESULTS` is not packed, but taken this many terms at a time.
 const CACHED_TERMS: i64 = 1 << 10;
 const FEW_RESULTS: i64 = 1 << 14;
+/// The panels from which the rows are packed too, if their terms lie far apart.
+const WORTH_TURNING: i64 = 4;
 
 impl Scheduler<'_> {
     /// Launches `task` if it is a contraction.
@@ -52,9 +54,17 @@ impl Scheduler<'_> {
         let mut task = Task { shape, effect: self.seq(&stores) };
 
         let fold = self.main_fold(&task).expect("a contraction has a fold");
-        let across: Vec<Id> =
-            self.side_operands(&fold).into_iter().filter(|&(_, axis)| axis == 0).map(|(node, _)| node).collect();
-        let packed: Vec<(Id, Id)> = across.into_iter().map(|node| (node, self.pack(&task, &fold, node))).collect();
+        let mut packed = Vec::new();
+        for (node, side) in self.side_operands(&fold) {
+            let (terms, along_side) = ((fold.axis, fold.extent), (side, task.extent(side)));
+            if side == 0 {
+                packed.push((node, self.pack(&task, node, [terms, along_side])));
+            } else if self.streams(&[node]).iter().any(|stream| self.step(stream, fold.axis) == Step::Far)
+                && self.decide_at_least(width, WORTH_TURNING * lanes)
+            {
+                packed.push((node, self.pack(&task, node, [along_side, terms])));
+            }
+        }
         task.effect = self.replace(task.effect, &packed);
         self.cpu_blocks(&task, &blocking);
         true
@@ -86,20 +96,20 @@ impl Scheduler<'_> {
         (vectors * vector, (registers * spare / 8 / (vectors * each)).clamp(1, spare))
     }
 
-    /// Has `operand` stored panel by panel, and gives the load that stands for it.
-    fn pack(&mut self, task: &Task, fold: &Fold, operand: Id) -> Id {
+    /// Has `operand` stored with the `inner` axes last, and gives the load that stands for it.
+    fn pack(&mut self, task: &Task, operand: Id, inner: [(u8, Id); 2]) -> Id {
         let outer = task.axes().filter(|&(axis, _)| axis > 1 && self.free_axes(operand).has(axis));
-        let axes: Vec<(u8, Id)> = outer.chain([(fold.axis, fold.extent), (0, task.extent(0))]).collect();
+        let axes: Vec<(u8, Id)> = outer.chain(inner).collect();
         let shape: Ids = axes.iter().map(|&(_, extent)| extent).collect();
         let numbered: Images =
             axes.iter().rev().zip(0..).map(|(&(axis, _), number)| (axis, Image::Axis(number))).collect();
         let value = self.substitute(operand, &numbered);
         let (buffer, effect) = self.store_in_scratch(value, &shape, "it is packed in the order in which it is read");
         let lanes = self.program.sample_int(task.extent(0));
-        self.cpu_blocks(
-            &Task { shape, effect },
-            &Blocking { strategy: "lanes", lanes, height: 1, group: None, across: None },
-        );
+        let packing = Task { shape, effect };
+        if !self.cpu_transposes(&packing) {
+            self.cpu_blocks(&packing, &Blocking { strategy: "lanes", lanes, height: 1, group: None, across: None });
+        }
         let indices: Ids = axes.iter().map(|&(axis, extent)| self.axis(axis, extent)).collect();
         self.flat_load(buffer, Graph::START, Graph::TRUE, &indices)
     }

@@ -12,10 +12,6 @@ use crate::vectorize::VECTOR_BYTES;
 
 /// What a thread has to have in flight for all of them together to keep memory busy.
 const BYTES_IN_FLIGHT: i64 = 16;
-/// With this many operations for each element, a thread has nothing in flight for half of its time.
-const SLOW_BODY: i64 = 24;
-/// Narrower loads count as this wide, since each still takes a register.
-const NARROWEST: i64 = 2;
 
 /// With fewer elements than this all run at once anyway, so the shortest code, which loads soonest, is as fast as any.
 const WORTH_VECTORS: i64 = 1 << 13;
@@ -49,8 +45,7 @@ impl Scheduler<'_> {
         let moving = streams.iter().filter(|stream| !stream.is_store && self.step(stream, 0) != Step::Still);
         let loaded: i64 =
             moving.map(|stream| (stream.buffer, stream.bytes)).collect::<FxHashMap<_, _>>().values().sum();
-        let in_flight = if self.costs_at_least(task.effect, SLOW_BODY) { 2 * BYTES_IN_FLIGHT } else { BYTES_IN_FLIGHT };
-        let wanted = (in_flight as u64).div_ceil((loaded.max(NARROWEST) * vector) as u64).next_power_of_two() as i64;
+        let wanted = (BYTES_IN_FLIGHT as u64).div_ceil((loaded.max(4) * vector) as u64).next_power_of_two() as i64;
         let repeats = if has_fold { 1 } else { wanted.min(copies / vector) };
 
         let runs = self.with_int(Op::Div, count, vector);

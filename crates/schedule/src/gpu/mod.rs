@@ -12,6 +12,7 @@
 
 mod columns;
 mod flat;
+mod rare;
 mod rows;
 mod staged;
 mod tiles;
@@ -23,6 +24,7 @@ use miniptx_opt::index::Polynomial;
 use crate::scheduler::Scheduler;
 use crate::task::{Fold, RowRun, Split, Step, Stream, Task};
 use crate::vectorize::VECTOR_BYTES;
+pub use rare::share_rare_branches;
 
 /// The strategy for which the time to load the kernel is all that counts.
 pub const SMALL: &str = "small";
