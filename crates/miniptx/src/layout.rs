@@ -162,6 +162,20 @@ pub(crate) fn pieces(array: &ArrayInfo, limit: usize) -> Vec<Piece> {
 /// # Safety
 /// `from` can be read and `to` written, and they do not overlap.
 pub(crate) unsafe fn copy(to: &ArrayInfo, from: &ArrayInfo) {
+    // SAFETY: the caller's promise.
+    unsafe { copy_with::<false>(to, from) }
+}
+
+/// Likewise, into memory that will not be read soon.
+///
+/// # Safety
+/// As for [`copy`].
+pub(crate) unsafe fn copy_past_caches(to: &ArrayInfo, from: &ArrayInfo) {
+    // SAFETY: the caller's promise.
+    unsafe { copy_with::<true>(to, from) }
+}
+
+unsafe fn copy_with<const PAST_CACHES: bool>(to: &ArrayInfo, from: &ArrayInfo) {
     if to.is_empty() {
         return;
     }
@@ -186,7 +200,7 @@ pub(crate) unsafe fn copy(to: &ArrayInfo, from: &ArrayInfo) {
         let row = |bytes: usize| {
             for k in 0..count as isize {
                 // SAFETY: these are the same elements of the two arrays.
-                unsafe { copy_run(target.offset(k * steps[0]), source.offset(k * steps[1]), bytes) };
+                unsafe { copy_run::<PAST_CACHES>(target.offset(k * steps[0]), source.offset(k * steps[1]), bytes) };
             }
         };
         // With a constant size, each copy is one move and not a call.
@@ -203,15 +217,15 @@ pub(crate) unsafe fn copy(to: &ArrayInfo, from: &ArrayInfo) {
     }
 }
 
-/// A long run is stored past the caches, which saves reading the lines that it replaces. The C library does that only
+/// A long run can be stored past the caches, which saves reading the lines that it replaces. The C library does that only
 /// for one copy larger than the whole cache, and not for many threads' copies that together are.
 ///
 /// # Safety
 /// As for [`std::ptr::copy_nonoverlapping`].
 #[inline(always)]
-unsafe fn copy_run(to: *mut u8, from: *const u8, bytes: usize) {
+unsafe fn copy_run<const PAST_CACHES: bool>(to: *mut u8, from: *const u8, bytes: usize) {
     #[cfg(target_arch = "x86_64")]
-    if bytes >= 64 << 10 {
+    if PAST_CACHES && bytes >= 64 << 10 {
         use std::arch::x86_64::{_mm_loadu_si128, _mm_sfence, _mm_stream_si128};
         const LINE: usize = 64;
         let start = to.addr().wrapping_neg() % LINE;
@@ -249,7 +263,7 @@ mod tests {
         for skipped in 0..70 {
             let (mut to, bytes) = (vec![0; from.len()], 69_000 + 3 * skipped);
             // SAFETY: both vectors have that many bytes.
-            unsafe { copy_run(to.as_mut_ptr().add(skipped), from.as_ptr(), bytes) };
+            unsafe { copy_run::<true>(to.as_mut_ptr().add(skipped), from.as_ptr(), bytes) };
             assert!(to[skipped..][..bytes] == from[..bytes] && to.iter().filter(|&&byte| byte != 0).count() == bytes);
         }
     }

@@ -88,7 +88,7 @@ impl Job<'_> {
             launch.run(&addresses, &Interrupt::default())?;
             lane.queue.download(lane.buffer.add(inputs_end), memory + inputs_end, used - inputs_end)?;
             lane.queue.finish()?;
-            returning.iter().for_each(|(part, pinned)| layout::copy(part, pinned));
+            returning.iter().for_each(|(part, pinned)| layout::copy_past_caches(part, pinned));
         }
         Ok(())
     }

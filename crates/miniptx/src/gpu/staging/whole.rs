@@ -56,7 +56,7 @@ impl Job<'_> {
             unsafe {
                 lane.queue.download(lane.buffer, on_gpu.address, on_gpu.extent().len())?;
                 lane.queue.finish()?;
-                layout::copy(on_host, &ArrayInfo { address: lane.buffer as usize, ..on_gpu.clone() });
+                layout::copy_past_caches(on_host, &ArrayInfo { address: lane.buffer as usize, ..on_gpu.clone() });
             }
             Ok(())
         })
