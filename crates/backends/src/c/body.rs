@@ -1,7 +1,7 @@
 //! Instructions as statements.
 
 use miniptx_ir::{BufferId, DType, Graph, Id, Inst, Op, Plan, Routine, Span};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::arithmetic;
 use super::expression::{Expr, type_name};
@@ -198,10 +198,12 @@ impl<'a> Body<'a> {
             matches!(graph.op(next), Op::Add | Op::Sub | Op::Mul) && graph.sources(next)[0] == variable
         });
         // The variables change all at once.
-        for (k, value) in next.iter_mut().enumerate() {
-            if variables[..k].iter().any(|(earlier, _)| value.mentions(&earlier.text)) {
-                *value = self.declare("t", type_name(variables[k].1), value);
+        let mut changed = FxHashSet::default();
+        for (value, (name, dtype)) in next.iter_mut().zip(&variables) {
+            if value.words().any(|word| changed.contains(word)) {
+                *value = self.declare("t", type_name(*dtype), value);
             }
+            changed.insert(&name.text[..]);
         }
         for (((name, _), value), is_update) in variables.iter().zip(next).zip(updates) {
             let operation = value.text.strip_prefix(&format!("{name} ")).and_then(|rest| rest.split_once(' '));

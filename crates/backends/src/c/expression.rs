@@ -95,8 +95,8 @@ impl Expr {
         Expr::atom(format!("{}[{index}]", self.within(Binding::Atom)))
     }
 
-    pub fn mentions(&self, name: &str) -> bool {
-        self.text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').any(|word| word == name)
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        self.text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
     }
 
     pub fn literal(value: Scalar) -> Expr {

@@ -3,7 +3,7 @@
 use miniptx_ir::{
     Buffer, BufferId, DType, Graph, Id, Ids, Inst, Kernel, Kind, Op, Parameter, Plan, Step, Storage, Symbol,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::body::Body;
 use super::expression::{Expr, type_name};
@@ -14,7 +14,13 @@ use super::{print_launch, used_buffers};
 /// call's arguments.
 pub fn standalone(plan: &Plan, inputs: &[impl AsRef<str>]) -> String {
     let (function, (file, symbols, parameters, notes)) = (Function::of(plan), Default::default());
-    let mut printer = Printer { plan, graph: plan.graph.clone(), file, function, symbols, parameters, notes };
+    let argument = |(id, buffer): (BufferId, &Buffer)| match buffer.storage {
+        Storage::Argument(position) => Some((position, id)),
+        _ => None,
+    };
+    let (graph, arguments) =
+        (plan.graph.clone(), (0..).map(BufferId).zip(&plan.buffers).filter_map(argument).collect());
+    let mut printer = Printer { plan, graph, arguments, file, function, symbols, parameters, notes };
     printer.declare_parameters(inputs);
     printer.test_guards();
     let (freed, faults) = printer.allocate();
@@ -39,6 +45,8 @@ struct Printer<'p> {
     plan: &'p Plan,
     /// The plan's, with the nodes that [`Printer::for_dense_arrays`] adds.
     graph: Graph,
+    /// The buffer of each array, by its position in the call.
+    arguments: FxHashMap<u32, BufferId>,
     file: File,
     function: Function,
     symbols: FxHashMap<Symbol, Expr>,
@@ -46,21 +54,14 @@ struct Printer<'p> {
     notes: Vec<String>,
 }
 
-impl<'p> Printer<'p> {
-    fn buffers(&self) -> impl Iterator<Item = (BufferId, &'p Buffer)> + use<'p> {
-        (0..).map(BufferId).zip(&self.plan.buffers)
-    }
-
-    fn argument(&self, position: u32) -> Option<(BufferId, &'p Buffer)> {
-        self.buffers().find(|(_, buffer)| buffer.storage == Storage::Argument(position))
-    }
-
+impl Printer<'_> {
     /// The inputs, the results, then the sizes.
     fn declare_parameters(&mut self, inputs: &[impl AsRef<str>]) {
         let plan = self.plan;
         let mut arrays = Vec::new();
         for (position, input) in (0..).zip(inputs) {
-            if let Some((id, buffer)) = self.argument(position) {
+            if let Some(&id) = self.arguments.get(&position) {
+                let buffer = &plan[id];
                 let name = self.function.name_buffer(id, input.as_ref(), buffer.dtype);
                 self.parameters.push(format!("const {} *{name}", type_name(buffer.dtype)));
                 arrays.push((name, buffer, "input"));
@@ -117,14 +118,11 @@ impl<'p> Printer<'p> {
 
     /// Writes strides and repeated sizes in terms of the parameters.
     fn for_dense_arrays(&mut self, roots: &mut [Id]) {
-        let plan = self.plan;
-        let arrays: FxHashMap<u32, &Buffer> = (0..plan.sample.call.arguments.len() as u32)
-            .filter_map(|position| Some((position, self.argument(position)?.1)))
-            .collect();
+        let (plan, arrays) = (self.plan, &self.arguments);
         let has_params = |graph: &Graph, id| graph.contains(id, Kind::Param);
         self.graph.map(roots, has_params, |graph, id, sources| match graph.op(id) {
-            Op::Param(Symbol::Size(position, axis)) if arrays.contains_key(&position) => {
-                match arrays[&position].shape[usize::from(axis)] {
+            Op::Param(Symbol::Size(position, axis)) if let Some(&array) = arrays.get(&position) => {
+                match plan[array].shape[usize::from(axis)] {
                     // A guard has to test the size without the interval that it vouches for.
                     size if sources.is_empty() && !graph.sources(size).is_empty() => {
                         graph.intern(graph.op(size), DType::Index, &[])
@@ -132,8 +130,8 @@ impl<'p> Printer<'p> {
                     size => size,
                 }
             }
-            Op::Param(Symbol::Stride(position, axis)) if arrays.contains_key(&position) => {
-                let array = arrays[&position];
+            Op::Param(Symbol::Stride(position, axis)) if let Some(&array) = arrays.get(&position) => {
+                let array = &plan[array];
                 let elements = graph.product(&array.shape[usize::from(axis) + 1..]);
                 graph.with_int(Op::Mul, elements, array.dtype.size() as i64)
             }
@@ -165,14 +163,14 @@ impl<'p> Printer<'p> {
     fn test_guards(&mut self) {
         let mut guards = self.plan.guards().to_vec();
         self.for_dense_arrays(&mut guards);
-        let mut tested = Vec::new();
+        let mut tested = FxHashSet::default();
         for guard in guards {
             let graph = &mut self.graph;
             let is_one_size =
                 |[a, b]: [Id; 2]| a == b || graph.op(a).kind() == Kind::Param && graph.op(a) == graph.op(b);
             if graph.bounds(guard).lo == 1
                 || graph.matches(guard, Op::Eq).is_some_and(is_one_size)
-                || tested.contains(&guard)
+                || !tested.insert(guard)
             {
                 continue;
             }
@@ -182,14 +180,13 @@ impl<'p> Printer<'p> {
             };
             let fails = self.invariants(&[fails]).remove(0);
             self.function.line(format!("if ({fails}) return -1;"));
-            tested.push(guard);
         }
     }
 
     /// Gives the statements that free the scratch, and the name of the faults buffer if there is one.
     fn allocate(&mut self) -> (String, Option<String>) {
         let (used, mut allocated, mut faults) = (used_buffers(self.plan), Vec::new(), None);
-        for (id, buffer) in self.buffers() {
+        for (id, buffer) in (0..).map(BufferId).zip(&self.plan.buffers) {
             let element = type_name(buffer.dtype);
             match buffer.storage {
                 Storage::Faults if used.contains(&id) => {
