@@ -7,40 +7,54 @@ use miniptx_ir::Span;
 
 use crate::diagnostic::{Code, Diagnostic, Result};
 
-const SHALLOW_LEVELS: u32 = 48;
-const DEEP_LEVELS: u32 = 16_000;
+const MAX_LEVELS: u32 = 16_000;
+/// How much of the caller's stack is used. A thread may have as little as 128 KB.
+const SHALLOW_BYTES: usize = 64 << 10;
 /// Reserved, and touched only as far as it is used. Sized for the frames of an unoptimized build.
-const DEEP_STACK_BYTES: usize = 256 << 20;
+const DEEP_BYTES: usize = 256 << 20;
 
-/// How many more levels of recursion the stack has room for.
+/// How much deeper a recursion may go.
 #[derive(Clone, Copy)]
 pub(crate) struct Stack {
-    room: u32,
+    levels: u32,
+    base: usize,
+    bytes: usize,
+}
+
+/// About where the stack ends now.
+fn stack_address() -> usize {
+    let local = 0_u8;
+    (&raw const local).addr()
 }
 
 impl Stack {
+    fn starting_here(bytes: usize) -> Stack {
+        Stack { levels: MAX_LEVELS, base: stack_address(), bytes }
+    }
+
     pub fn enter(&mut self, span: Span) -> Result<()> {
-        self.room = self.room.checked_sub(1).ok_or_else(|| {
-            Diagnostic::new(Code::TooDeep, span, "the formula passes the limit on nesting once its calls are inlined")
-                .with_mend("write the recursion as a loop")
-        })?;
+        if self.levels == 0 || stack_address().abs_diff(self.base) > self.bytes {
+            let message = "the formula passes the limit on nesting once its calls are inlined";
+            return Err(Diagnostic::new(Code::TooDeep, span, message).with_mend("write the recursion as a loop"));
+        }
+        self.levels -= 1;
         Ok(())
     }
 
     pub fn leave(&mut self) {
-        self.room += 1;
+        self.levels += 1;
     }
 }
 
 pub(crate) fn with_room<T: Send>(work: impl Fn(Stack) -> Result<T> + Sync) -> Result<T> {
-    let span = match work(Stack { room: SHALLOW_LEVELS }) {
+    let span = match work(Stack::starting_here(SHALLOW_BYTES)) {
         Err(error) if error.is(Code::TooDeep) => error.span,
         outcome => return outcome,
     };
     std::thread::scope(|scope| {
         std::thread::Builder::new()
-            .stack_size(DEEP_STACK_BYTES)
-            .spawn_scoped(scope, || work(Stack { room: DEEP_LEVELS }))
+            .stack_size(DEEP_BYTES + (1 << 20))
+            .spawn_scoped(scope, || work(Stack::starting_here(DEEP_BYTES)))
             .map_err(|error| Diagnostic::new(Code::TooDeep, span, format!("no memory for nesting so deep: {error}")))?
             .join()
             .unwrap_or_else(|panic| std::panic::resume_unwind(panic))

@@ -2,9 +2,9 @@ use miniptx_formula::{MAX_NESTING, MAX_TEXT_BYTES, Module};
 
 use crate::lowered;
 
-/// Runs `work` with the stack that Windows gives a thread.
+/// Runs `work` with the stack that musl gives a thread.
 fn on_a_small_stack(work: impl FnOnce() + Send + 'static) {
-    std::thread::Builder::new().stack_size(1 << 20).spawn(work).unwrap().join().unwrap();
+    std::thread::Builder::new().stack_size(128 << 10).spawn(work).unwrap().join().unwrap();
 }
 
 fn nested(open: &str, close: &str, depth: usize) -> String {
