@@ -82,6 +82,12 @@ impl Diagnostic {
         self
     }
 
+    #[must_use]
+    pub(crate) fn moved_to(mut self, span: Span) -> Self {
+        self.0.span = span;
+        self
+    }
+
     /// Suggests the candidate that `name` is most likely a misspelling of, if there is one.
     #[must_use]
     pub fn with_suggestion<'a>(self, name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Self {

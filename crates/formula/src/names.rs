@@ -7,7 +7,7 @@ use crate::diagnostic::{Code, Diagnostic, Result};
 use crate::formula::{Ending, Input, Module};
 use crate::library;
 use crate::stack::{Stack, with_room};
-use crate::syntax::ast::{Ast, ExprId, ExprKind, FunctionId, Parameter, StmtId, StmtKind, Symbol};
+use crate::syntax::ast::{Ast, Clause, ExprId, ExprKind, FunctionId, Parameter, Passing, StmtId, StmtKind, Symbol};
 use crate::syntax::lexer::text_at;
 
 #[derive(Clone, Debug, Default)]
@@ -35,8 +35,8 @@ struct Usage {
     is_set_somewhere: bool,
     is_function: bool,
     is_called: bool,
-    /// The depth of the innermost function around here that has it as a local, or 0.
-    scope: u32,
+    /// How many functions lie around the innermost scope that has it as a local, counting that one.
+    scope: Option<u32>,
     /// Functions of this name, which are looked into only once it is used.
     unread: Vec<FunctionId>,
     /// Where it is first read as an input, and whether it may be left out.
@@ -51,7 +51,9 @@ struct Resolver<'a> {
     changes: Vec<(Symbol, Set)>,
     /// Functions whose names were just used.
     reached: Vec<FunctionId>,
+    /// How many functions, and how many clauses of comprehensions, lie around here.
     depth: u32,
+    clauses: u32,
     stack: Stack,
     names: Names,
 }
@@ -62,7 +64,7 @@ pub(crate) fn resolve(module: &Module, statements: &[StmtId], ending: Ending) ->
         let mut usage = vec![Usage::default(); ast.names.len()];
         ast.top_bindings.iter().for_each(|name| usage[name.0 as usize].is_set_somewhere = true);
         let (changes, reached, names) = Default::default();
-        let mut resolver = Resolver { module, ast, usage, changes, reached, depth: 0, stack, names };
+        let mut resolver = Resolver { module, ast, usage, changes, reached, depth: 0, clauses: 0, stack, names };
         resolver.block(statements)?;
         let parameters = match ending {
             Ending::Expression(value) => resolver.expression(value).map(|()| &[][..])?,
@@ -107,7 +109,8 @@ impl Resolver<'_> {
         for parameter in parameters {
             let annotation = parameter.annotation.map(|id| text_at(self.module.source(), self.ast[id].span).into());
             let is_global = self.usage[parameter.name.0 as usize].input.take().is_some();
-            add(parameter.name, is_global, parameter.span, parameter.default.is_some(), annotation);
+            let optional = parameter.default.is_some() || parameter.passing == Passing::Rest;
+            add(parameter.name, is_global, parameter.span, optional, annotation);
         }
         let mut free: Vec<_> = (0..).zip(&self.usage).filter_map(|(name, usage)| Some((usage.input?, name))).collect();
         free.sort_unstable();
@@ -127,13 +130,13 @@ impl Resolver<'_> {
     /// Notes a use of `name`, and returns whether it is a global's.
     fn mention(&mut self, name: Symbol) -> bool {
         let scope = self.usage(name).scope;
-        if scope != self.depth {
+        if scope.unwrap_or(0) != self.depth {
             self.names.captured.insert(name);
         }
-        if scope == 0 {
+        if scope.is_none() {
             self.reached.append(&mut self.usage[name.0 as usize].unread);
         }
-        scope == 0
+        scope.is_none()
     }
 
     fn read(&mut self, name: Symbol, span: Span) {
@@ -161,7 +164,7 @@ impl Resolver<'_> {
         let error = Diagnostic::new(Code::UnknownFunction, span, format!("there is no function `{spelling}`"))
             .with_mend(format!("define it with `def`; or, to multiply, write `{spelling} * (...)`"))
             .with_suggestion(spelling, own.chain(callable.map(|name| name as &str)));
-        Err(if spelling == "ln" { error.with_mend("the natural logarithm is `log`") } else { error })
+        Err(library::explain_absence(error, spelling))
     }
 
     /// Looks into the functions that the top level has just reached.
@@ -174,15 +177,29 @@ impl Resolver<'_> {
         Ok(())
     }
 
+    fn in_scope(&mut self, bindings: &[Symbol], visit: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let depth = self.depth;
+        let outer: Vec<_> = bindings.iter().map(|&name| self.usage(name).scope.replace(depth)).collect();
+        visit(self)?;
+        bindings.iter().zip(outer).rev().for_each(|(&name, scope)| self.usage(name).scope = scope);
+        Ok(())
+    }
+
     fn function(&mut self, id: FunctionId) -> Result<()> {
         let function = &self.ast[id];
         self.depth += 1;
-        let depth = self.depth;
-        let outer: Vec<u32> =
-            function.bindings.iter().map(|&name| std::mem::replace(&mut self.usage(name).scope, depth)).collect();
-        self.block(&function.body)?;
-        function.bindings.iter().zip(outer).rev().for_each(|(&name, scope)| self.usage(name).scope = scope);
+        self.in_scope(&function.bindings, |this| this.block(&function.body))?;
         self.depth -= 1;
+        Ok(())
+    }
+
+    fn clause(&mut self, clause: &Clause) -> Result<()> {
+        self.stack.enter(self.ast[clause.target].span)?;
+        self.clauses += 1;
+        let mut parts = clause.filters.iter().chain([&clause.element]);
+        self.in_scope(&clause.bindings, |this| parts.try_for_each(|&part| this.expression(part)))?;
+        self.clauses -= 1;
+        self.stack.leave();
         Ok(())
     }
 
@@ -193,6 +210,7 @@ impl Resolver<'_> {
             match self.ast[id].kind {
                 ExprKind::Name(name) => self.read(name, span),
                 ExprKind::Lambda(function) => self.function(function)?,
+                ExprKind::Comprehension(clause) | ExprKind::Generator(clause) => self.clause(&self.ast[clause])?,
                 ExprKind::Call(callee, _) if let ExprKind::Name(name) = self.ast[callee].kind => {
                     self.call(name, self.ast[callee].span)?;
                     operands.remove(0);
@@ -201,7 +219,7 @@ impl Resolver<'_> {
             }
             pending.extend(operands.into_iter().rev());
         }
-        self.follow_calls()
+        if self.clauses == 0 { self.follow_calls() } else { Ok(()) }
     }
 
     fn block(&mut self, block: &[StmtId]) -> Result<()> {

@@ -8,9 +8,10 @@ use num_traits::{Signed, ToPrimitive, Zero};
 use crate::MAX_INTEGER_BITS;
 use crate::build::{Array, Builder};
 use crate::diagnostic::{Code, Result};
+use crate::sequence::MAX_UNROLLED;
 use crate::syntax::ast::{Operator, Unary};
 use crate::types::Type;
-use crate::value::{GroupKind, Value, too_many_bits};
+use crate::value::{Value, too_many_bits};
 
 impl Builder {
     pub fn unary_operator(&mut self, operator: Unary, x: &Value) -> Result<Value> {
@@ -33,6 +34,7 @@ impl Builder {
     pub fn condition(&mut self, value: &Value) -> Result<Array> {
         Ok(match (value, value.sequence()) {
             (Value::None, _) => weak_bool(false),
+            (Value::String(text), _) => weak_bool(!text.is_empty()),
             (_, Some(items)) => weak_bool(!items.is_empty()),
             _ => {
                 let array = self.array(value)?;
@@ -47,6 +49,10 @@ impl Builder {
                 return Err(self.error(Code::Unsupported, "`is` compares only with `None`").with_mend("write `==`"));
             }
             return Ok(weak_bool((a == b) == (operator == Operator::Is)).into());
+        }
+        if let Operator::In | Operator::NotIn = operator {
+            let found = self.contains(b, a)?;
+            return if operator == Operator::In { Ok(found) } else { self.unary_operator(Unary::Not, &found) };
         }
         if let Some(a) = self.literal(a)
             && let Some(b) = self.literal(b)
@@ -64,6 +70,25 @@ impl Builder {
         Ok(self.apply(operator, &a, &b)?.into())
     }
 
+    /// Whether one of `items` equals `wanted`, for each element.
+    fn contains(&mut self, items: &Value, wanted: &Value) -> Result<Value> {
+        if let Value::Array(_) = items {
+            let error = self.error(Code::Ambiguous, "`in` an array has two likely meanings");
+            return Err(error.with_mend("write `isin(x, values)` to ask per element, or `any(values == x)`"));
+        }
+        self.unpack(items)?.iter().try_fold(weak_bool(false).into(), |found, item| {
+            let equal = self.binary_operator(Operator::Equal, wanted, item)?;
+            self.binary_operator(Operator::Or, &found, &equal)
+        })
+    }
+
+    /// `(item,) * count`. Longer sequences are more likely meant as arrays.
+    fn repeat_item(&mut self, sequence: &Value, count: &Value) -> Result<Value> {
+        let count = self.constant(count, "the count of a repeated item")?.clamp(0, MAX_UNROLLED + 1);
+        self.require_unrollable(count)?;
+        self.group(sequence.sequence_kind(), vec![sequence.one_or_many()[0].clone(); count as usize])
+    }
+
     /// Python's meaning, where neither side is an array to give it NumPy's.
     fn operator_on_objects(&mut self, operator: Operator, a: &Value, b: &Value) -> Result<Value> {
         match (operator, a.sequence(), b.sequence()) {
@@ -78,14 +103,14 @@ impl Builder {
                 })
             }
             (Operator::Equal, ..) => Ok(weak_bool(match (a, b) {
-                (Value::Type(a), Value::Type(b)) => a.dtype == b.dtype,
+                (Value::Type(ty), other @ (Value::Type(_) | Value::String(_)))
+                | (other @ Value::String(_), Value::Type(ty)) => ty.dtype == self.element_type(other)?.dtype,
                 _ => a == b,
             })
             .into()),
-            (Operator::Add, Some(first), Some(second)) => {
-                let kind = if a.items_of(GroupKind::List).is_some() { GroupKind::List } else { GroupKind::Tuple };
-                self.group(kind, [first, second].concat())
-            }
+            (Operator::Add, Some(first), Some(second)) => self.group(a.sequence_kind(), [first, second].concat()),
+            (Operator::Multiply, Some([_]), None) => self.repeat_item(a, b),
+            (Operator::Multiply, None, Some([_])) => self.repeat_item(b, a),
             _ => {
                 let message = format!("`{operator}` has no meaning between {} and {}", a.describe(), b.describe());
                 let error = self.error(Code::Type, message);

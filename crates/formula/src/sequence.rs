@@ -85,6 +85,14 @@ impl Builder {
         }))
     }
 
+    pub fn require_unrollable(&self, count: i64) -> Result<()> {
+        if count <= MAX_UNROLLED {
+            return Ok(());
+        }
+        let error = self.error(Code::TooLarge, format!("the items pass the limit of {MAX_UNROLLED} to write out"));
+        Err(error.with_mend("loop over `range(len(x))` with a `for` statement, and index"))
+    }
+
     /// Every item, which specializes the program for their number.
     pub fn unpack(&mut self, value: &Value) -> Result<Vec<Value>> {
         if let Some(items) = value.sequence() {
@@ -92,10 +100,7 @@ impl Builder {
         }
         let (items, count) = self.counted(value)?;
         let count = self.constant(&count.into(), "the number of items")?;
-        if count > MAX_UNROLLED {
-            let error = self.error(Code::TooLarge, format!("{count} items pass the limit of {MAX_UNROLLED} to unpack"));
-            return Err(error.with_mend("loop over `range(len(x))`, and index"));
-        }
+        self.require_unrollable(count)?;
         let item = |position: i64| {
             let position = self.integer_constant(position.into());
             self.counted_item(&items, position)

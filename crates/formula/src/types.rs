@@ -139,15 +139,15 @@ pub(crate) const TYPE_NAMES: [(&[&str], Type); 15] = [
     (&["bool", "bool_"], Type::BOOL),
     (&["i8", "int8"], Type::strong(DType::I8)),
     (&["i16", "int16"], Type::strong(DType::I16)),
-    (&["i32", "int32"], Type::strong(DType::I32)),
+    (&["i32", "int32", "intc"], Type::strong(DType::I32)),
     (&["i64", "int64", "intp", "int_"], Type::strong(DType::I64)),
-    (&["u8", "uint8"], Type::strong(DType::U8)),
+    (&["u8", "uint8", "ubyte"], Type::strong(DType::U8)),
     (&["u16", "uint16"], Type::strong(DType::U16)),
     (&["u32", "uint32"], Type::strong(DType::U32)),
-    (&["u64", "uint64"], Type::strong(DType::U64)),
-    (&["f16", "float16"], Type::strong(DType::F16)),
+    (&["u64", "uint64", "uintp", "uint"], Type::strong(DType::U64)),
+    (&["f16", "float16", "half"], Type::strong(DType::F16)),
     (&["bf16", "bfloat16"], Type::strong(DType::Bf16)),
-    (&["f32", "float32"], Type::strong(DType::F32)),
+    (&["f32", "float32", "single"], Type::strong(DType::F32)),
     (&["f64", "float64", "double"], Type::strong(DType::F64)),
     (&["int"], Type::INT),
     (&["float"], Type::FLOAT),
@@ -155,4 +155,16 @@ pub(crate) const TYPE_NAMES: [(&[&str], Type); 15] = [
 
 pub(crate) fn named_type(name: &str) -> Option<Type> {
     TYPE_NAMES.iter().find(|(names, _)| names.contains(&name)).map(|&(_, ty)| ty)
+}
+
+/// The letter of NumPy's `dtype.kind`.
+pub(crate) fn kind_letter(dtype: DType) -> &'static str {
+    ["b", "u", "i", "f"][kind(dtype) as usize]
+}
+
+/// The type that NumPy spells as a kind and a count of bytes, like `"f4"`.
+pub(crate) fn coded_type(code: &str) -> Option<Type> {
+    let code = code.trim_start_matches(['<', '=', '|']);
+    let has_code = |&dtype: &DType| dtype != DType::Bf16 && code == format!("{}{}", kind_letter(dtype), dtype.size());
+    DType::ELEMENTS.into_iter().find(has_code).map(Type::strong)
 }

@@ -8,8 +8,8 @@ use num_traits::ToPrimitive;
 
 use crate::build::{Array, Builder};
 use crate::diagnostic::{Code, Diagnostic, Result};
-use crate::library::Builtin;
-use crate::types::Type;
+use crate::library::{Builtin, arange};
+use crate::types::{TYPE_NAMES, Type, coded_type, named_type};
 use crate::{MAX_INTEGER_BITS, MAX_NODES};
 
 /// Walks over a group recurse, so its depth has a limit of its own. It leaves room for a literal array of any rank.
@@ -27,6 +27,8 @@ pub(crate) enum Value {
     Class(usize),
     Builtin(Builtin),
     Type(Type),
+    /// What `finfo` or `iinfo` gives.
+    Limits(DType),
     String(Rc<str>),
     None,
     Ellipsis,
@@ -50,6 +52,8 @@ pub(crate) struct Group {
 pub(crate) enum GroupKind {
     Tuple,
     List,
+    /// Its items are there at once, but reductions treat it as Python's own do.
+    Generator,
     /// Of this position among the record types.
     Record(usize),
     /// Start, stop and step.
@@ -86,14 +90,19 @@ impl Value {
         }
     }
 
-    /// The items of a tuple, a list or a record.
+    /// The items of a tuple, a list, a generator or a record.
     pub fn sequence(&self) -> Option<&[Value]> {
         match self {
-            Value::Group(group) if matches!(group.kind, GroupKind::Tuple | GroupKind::List | GroupKind::Record(_)) => {
+            Value::Group(group) if !matches!(group.kind, GroupKind::Slice | GroupKind::Range | GroupKind::Partial) => {
                 Some(&group.items)
             }
             _ => None,
         }
+    }
+
+    /// The kind of sequence that slicing, joining or repeating this one gives.
+    pub fn sequence_kind(&self) -> GroupKind {
+        if self.items_of(GroupKind::List).is_some() { GroupKind::List } else { GroupKind::Tuple }
     }
 
     /// The items of a sequence, or else the value alone.
@@ -138,6 +147,7 @@ impl Value {
             Value::Group(group) => match group.kind {
                 GroupKind::Tuple => format!("a tuple of {}", group.items.len()),
                 GroupKind::List => format!("a list of {}", group.items.len()),
+                GroupKind::Generator => "a generator".into(),
                 GroupKind::Record(_) => "a record".into(),
                 GroupKind::Slice => "a slice".into(),
                 GroupKind::Range => "a range".into(),
@@ -145,6 +155,7 @@ impl Value {
             },
             Value::Function(_) | Value::Builtin(_) => "a function".into(),
             Value::Class(_) | Value::Type(_) => "a type".into(),
+            Value::Limits(dtype) => format!("the information on {dtype}"),
             Value::String(_) => "a string".into(),
             Value::None => "`None`".into(),
             Value::Ellipsis => "`...`".into(),
@@ -187,7 +198,6 @@ impl Builder {
         let error = self.error(Code::Type, format!("expected {what}, found {}", found.describe()));
         match found {
             Value::Function(_) | Value::Builtin(_) => error.with_mend("call it, with parentheses"),
-            Value::Group(group) if group.kind == GroupKind::Range => error.with_mend("for an array, write `arange`"),
             _ => error,
         }
     }
@@ -200,6 +210,7 @@ impl Builder {
                 Some(rounded) => Ok(Array::scalar(self.float(DType::F64, rounded), Type::INT)),
                 None => Err(self.error(Code::Overflow, "overflow: an integer here is too large even for f64")),
             },
+            _ if let Some(bounds) = value.items_of(GroupKind::Range) => arange(self, bounds, &Value::None),
             (_, Some([])) => {
                 let (node, shape) = (self.int(DType::F64, 0), [self.index(0)].as_slice().into());
                 Ok(Array { node, ty: Type::strong(DType::F64), shape })
@@ -249,11 +260,22 @@ impl Builder {
 
     pub fn element_type(&self, value: &Value) -> Result<Type> {
         match value {
-            Value::Type(ty) => Some(*ty),
-            Value::String(name) => crate::types::named_type(name),
-            _ => None,
+            Value::Type(ty) => Ok(*ty),
+            Value::String(code)
+                if let Some(kind) = ["int", "uint"].iter().find(|kind| **code == format!("{}8", &kind[..1])) =>
+            {
+                let message = format!("NumPy takes the string {code:?} for 8 bytes, but the type `{code}` has 8 bits");
+                Err(self.error(Code::Ambiguous, message).with_mend(format!("write `{kind}64` or `{kind}8`")))
+            }
+            Value::String(name) => named_type(name).or_else(|| coded_type(name)).ok_or_else(|| {
+                let names = TYPE_NAMES.iter().flat_map(|(names, _)| names.iter().copied());
+                self.error(Code::Type, format!("there is no type {name:?}")).with_suggestion(name, names)
+            }),
+            Value::Array(_) => {
+                Err(self.expected("a type such as `f32`", value).with_mend("sizes or items go in brackets: `[2, 3]`"))
+            }
+            _ => Err(self.expected("a type such as `f32`", value)),
         }
-        .ok_or_else(|| self.expected("a type such as `f32`", value))
     }
 }
 

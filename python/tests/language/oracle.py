@@ -1,5 +1,6 @@
 """What the language tests share: edge values, and comparison with NumPy."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ INTEGERS = [np.dtype(name) for name in ["i1", "i2", "i4", "i8", "u1", "u2", "u4"
 FLOATS = [np.dtype(name) for name in ["f2", "f4", "f8"]]
 TYPES = [np.dtype(bool), *INTEGERS, *FLOATS]
 CASTS = {f"{dtype.kind}{8 * dtype.itemsize}": dtype.type for dtype in INTEGERS + FLOATS}
-NUMPY = {**vars(np), **CASTS, "np": np, "int": int, "float": float}
+NUMPY = {**vars(np), **CASTS, "np": np, "math": math, "int": int, "float": float}
 
 
 def programs(file, separator="---"):
@@ -41,7 +42,7 @@ def by_numpy(text, **inputs):
     scope = {**NUMPY, **{name: np.copy(x) if isinstance(x, np.ndarray) else x for name, x in inputs.items()}}
     with np.errstate(all="ignore"):
         exec("\n".join(statements), scope)
-        return eval(last, scope)
+        return eval(f"({last}\n)", scope)
 
 
 def assert_same(got, want, context, rtol=0.0):

@@ -141,7 +141,7 @@ impl Builder {
         }
     }
 
-    /// Any binary operator but `is`. Here `and` and `or` are NumPy's `logical_and` and `logical_or`.
+    /// Any binary operator but `is` and `in`. Here `and` and `or` are NumPy's `logical_and` and `logical_or`.
     pub fn apply(&mut self, operator: Operator, a: &Array, b: &Array) -> Result<Array> {
         let ty = a.ty.promote(b.ty);
         match operator {
@@ -149,8 +149,8 @@ impl Builder {
             Operator::LessEqual => self.compare(Op::Le, a, b),
             Operator::Greater => self.compare(Op::Lt, b, a),
             Operator::GreaterEqual => self.compare(Op::Le, b, a),
-            Operator::Equal | Operator::Is => self.compare(Op::Eq, a, b),
-            Operator::NotEqual | Operator::IsNot => self.compare(Op::Ne, a, b),
+            Operator::Equal | Operator::Is | Operator::In => self.compare(Op::Eq, a, b),
+            Operator::NotEqual | Operator::IsNot | Operator::NotIn => self.compare(Op::Ne, a, b),
             Operator::And => self.arithmetic(Op::And, a, b, ty.with(DType::Bool)),
             Operator::Or => self.arithmetic(Op::Or, a, b, ty.with(DType::Bool)),
             Operator::Add | Operator::Subtract if ty.is_bool() => {

@@ -2,7 +2,7 @@
 
 use miniptx_ir::{DType, Graph, Id, Ids, Interval, Op};
 
-use super::{Array, Builder, Trap};
+use super::{Array, Builder, Division, Goal, Trap};
 use crate::diagnostic::{Code, Result};
 use crate::types::Type;
 
@@ -125,7 +125,7 @@ impl Builder {
     pub fn lookup(&mut self, index: &Array, size: Id) -> Result<(Id, Id)> {
         if !index.ty.dtype.is_int() {
             let mend = match index.ty.is_bool() {
-                true => "a mask would make the shape depend on the data: write `where(mask, x, 0)`",
+                true => "no shape can depend on the data: write `where(mask, x, 0)`, or `mean(x, where=mask)`",
                 false => "divide with `//`, or cast with `i64(...)`",
             };
             return Err(self
@@ -155,6 +155,25 @@ impl Builder {
         let safe = self.replace(missed, 0, counted);
         let safe = self.cast(safe, DType::Index);
         Ok((if missed == Graph::TRUE { self.tainted_by(safe, node) } else { safe }, missed))
+    }
+
+    /// `index` moved to the nearest end of an axis of `size`, or around it, so that its lookup needs no check.
+    pub fn confine(&mut self, index: &Array, size: Id, wraps: bool) -> Result<Array> {
+        if !index.ty.dtype.is_int() || self.size_is(size, 0) {
+            return Ok(index.clone());
+        }
+        let (node, length) = (self.convert(index, Type::INT)?, self.size_value(size).node);
+        let most = self.classify(length).hi - 1;
+        let confined = if wraps {
+            self.divide(Division::Modulo, node, length, Goal::EXACT, Trap::DivisionByZero)
+        } else {
+            let (zero, last) = (self.integer_constant(0), self.plus(size, -1));
+            let last = self.cast(last, DType::I64);
+            self.assume(last, Interval::new(0, most));
+            let lowered = self.extreme(Op::Min, node, last, Goal::EXACT);
+            self.extreme(Op::Max, lowered, zero, Goal::EXACT)
+        };
+        Ok(index.with(self.assume_below(confined, size), index.ty))
     }
 
     fn is_always_within(&mut self, index: Id, size: Id) -> bool {

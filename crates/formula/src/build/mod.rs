@@ -69,6 +69,8 @@ pub(crate) struct Builder {
     pub uses_shapes: bool,
     /// Whether some input may have missing elements.
     pub has_missing: bool,
+    /// Whether the text being lowered is the library's own, so that the place stays at the user's call.
+    pub in_library: bool,
     pub crossings: Vec<Crossing>,
     pub latest_loop: Id,
     /// Intervals tighter than the graph's, from guards and from induction over loops.
@@ -80,18 +82,17 @@ pub(crate) struct Builder {
 
 impl Builder {
     pub fn new(call: Call) -> Builder {
-        let (wrapping, uses_shapes, has_missing, crossings, intervals, limits, traps) = Default::default();
-        let program = Program::new(call);
         Builder {
-            program,
-            wrapping,
-            uses_shapes,
-            has_missing,
-            crossings,
+            program: Program::new(call),
+            wrapping: false,
+            uses_shapes: false,
+            has_missing: false,
+            in_library: false,
+            crossings: Vec::new(),
             latest_loop: Graph::FALSE,
-            intervals,
-            limits,
-            traps,
+            intervals: FxHashMap::default(),
+            limits: FxHashMap::default(),
+            traps: FxHashMap::default(),
         }
     }
 
@@ -109,7 +110,9 @@ impl Builder {
     }
 
     pub fn move_to(&mut self, span: Span) {
-        self.program.graph.span = span;
+        if !self.in_library {
+            self.program.graph.span = span;
+        }
     }
 
     #[cold]

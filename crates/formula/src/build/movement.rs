@@ -42,10 +42,25 @@ impl Builder {
         self.rearrange(x, (0..x.rank()).filter(|axis| !axes.contains(axis)).map(Some))
     }
 
-    pub fn slice_axis(&mut self, x: &Array, axis: usize, bounds: [Option<i64>; 3]) -> Result<Array> {
-        let mut items = vec![Subscript::ALL; axis];
-        items.push(Subscript::Slice(bounds.map(|bound| bound.map(|bound| self.index(bound)))));
-        self.subscript(x, &items)
+    /// `x` with `item` as the subscript of `axis`.
+    pub fn subscript_axis(&mut self, x: &Array, axis: usize, item: Subscript) -> Result<Array> {
+        self.subscript(x, &[vec![Subscript::ALL; axis], vec![item]].concat())
+    }
+
+    /// Each run of `width` neighbours along `axis`, on a new last axis.
+    pub fn windows(&mut self, x: &Array, axis: usize, width: Id) -> Result<Array> {
+        if !self.holds(Op::Le, width, x.shape[axis]) {
+            let (window, shape) = (self.program.sample_int(width), self.describe(&x.shape));
+            return Err(self.error(Code::Shape, format!("a window of {window} is longer than axis {axis} of {shape}")));
+        }
+        let mut shape = x.shape.clone();
+        let spare = self.offset(Op::Sub, shape[axis], width);
+        let count = self.plus(spare, 1);
+        shape[axis] = self.settled(count)?;
+        shape.push(width);
+        let mut indices = self.positions(&shape)?;
+        indices[axis] = self.binary(Op::Add, indices[axis], indices[x.rank()]);
+        Ok(self.at(x, &indices[..x.rank()], shape))
     }
 
     pub fn flatten(&mut self, x: &Array) -> Result<Array> {

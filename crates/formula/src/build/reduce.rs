@@ -1,6 +1,6 @@
 //! Reductions and matrix products.
 
-use miniptx_ir::{DType, Graph, Id, Interval, Op, Reduction};
+use miniptx_ir::{DType, Graph, Id, Ids, Interval, Op, Reduction};
 
 use super::{Array, Builder, Trap, holder};
 use crate::diagnostic::{Code, Diagnostic, Result};
@@ -20,8 +20,7 @@ impl Builder {
     /// Folds `axes`, which are in ascending order, to length 1. The result has the type `ty`.
     pub fn fold(&mut self, fold: Fold, x: &Array, axes: &[usize], ty: Type) -> Result<Array> {
         let sizes: Vec<Id> = axes.iter().map(|&axis| x.shape[axis]).collect();
-        let mut shape = x.shape.clone();
-        axes.iter().for_each(|&axis| shape[axis] = self.index(1));
+        let shape = self.folded_shape(x, axes);
         let terms = self.operand(x, ty)?;
         let terms = x.with(self.skip_missing(fold, terms), ty);
         self.note_crossing(&terms, true);
@@ -44,6 +43,12 @@ impl Builder {
             Fold::Min | Fold::Max if !ty.is_bool() => self.missing_if_all_are(folded, x, axes),
             _ => Ok(folded),
         }
+    }
+
+    pub fn folded_shape(&mut self, x: &Array, axes: &[usize]) -> Ids {
+        let mut shape = x.shape.clone();
+        axes.iter().for_each(|&axis| shape[axis] = self.index(1));
+        shape
     }
 
     /// All or any of a `bool` array, as one `bool`.
@@ -121,8 +126,7 @@ impl Builder {
             }
             false => self.program.graph.reduce(reduction, (x.rank() - 1 - axis) as u8, size, &[operand]),
         };
-        let mut shape = x.shape.clone();
-        shape[axis] = self.index(1);
+        let shape = self.folded_shape(x, &[axis]);
         let found = Array { node: self.positions_as_integers(position, size), ty: Type::strong(DType::I64), shape };
         self.missing_if_all_are(found, x, &[axis])
     }
@@ -162,7 +166,7 @@ impl Builder {
     }
 
     /// The sum of products along the axis that has `from_last` others after it.
-    fn contract(&mut self, a: &Array, b: &Array, from_last: u8) -> Result<Array> {
+    pub fn contract(&mut self, a: &Array, b: &Array, from_last: u8) -> Result<Array> {
         let ty = a.ty.promote(b.ty);
         let mut shape = self.common_shape(&[a, b])?;
         let axis = shape.len() - 1 - usize::from(from_last);

@@ -93,7 +93,7 @@ impl Builder {
             return Ok(());
         }
         let error = self.error(Code::NotConstant, format!("{what} must be known before the data is"));
-        Err(error.with_mend("use a literal, a plain number passed in, or a size such as `x.shape[0]`"))
+        Err(error.with_mend("use a literal, a size such as `x.shape[0]`, or a Python `int` passed in"))
     }
 
     /// A fixed integer as an `Index`, cut off far beyond every size.
@@ -175,7 +175,7 @@ impl Builder {
         self.broadcast(a, b).ok_or_else(|| {
             let (a, b) = (self.describe(a), self.describe(b));
             self.error(Code::Shape, format!("the shapes {a} and {b} do not broadcast together"))
-                .with_mend("sizes are matched from the last axis, and must be equal or 1: `x[:, None]` adds an axis")
+                .with_mend("sizes are matched from the last axis: `x[:, None]` adds one, and `keepdims=True` keeps one")
         })
     }
 
@@ -217,6 +217,7 @@ impl Builder {
         if !stays {
             self.note_crossing(x, false);
             node = self.node(Op::At, self.dtype(node), &sources);
+            self.limits.extend(self.limits.get(&x.node).map(|&limit| (node, limit)));
         }
         Array { node: unused.into_iter().fold(node, |node, index| self.tainted_by(node, index)), ty: x.ty, shape }
     }

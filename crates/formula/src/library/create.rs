@@ -11,7 +11,7 @@ use crate::types::Type;
 use crate::value::{GroupKind, Value};
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    function("array asarray", "x, dtype=", |b, args| {
+    function("array asarray asanyarray", "x, dtype=, *, copy=", |b, args| {
         b.on_arrays(args, |b, [x]| b.as_requested(x, &args[1]).and_then(|x| b.strengthen(&x)))
     }),
     function("zeros", "shape, dtype=", |b, args| full(b, &args[0], 0.0, &args[1])),
@@ -30,7 +30,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         full_like(b, &args[0], &one, &args[1])
     }),
     function("full_like", "x, fill_value, dtype=", |b, args| full_like(b, &args[0], &args[1], &args[2])),
-    function("arange", "start, stop=, step=1, dtype=", arange),
+    function("arange", "start, stop=, step=1, dtype=", |b, args| arange(b, args, &args[3]).map(Value::Array)),
     function("linspace", "start, stop, num=50, endpoint=1, *, dtype=", linspace),
     function("range", "start, stop=, step=1", |b, args| {
         let bounds = bounds(b, args)?;
@@ -39,6 +39,17 @@ pub(super) const FUNCTIONS: &[Function] = &[
             return Err(error.with_mend("divide with `//`, or cast with `int(...)`"));
         }
         Ok(Value::group(GroupKind::Range, bounds.map(Value::Array).into()))
+    }),
+    function("tuple", "items", |b, args| b.unpack(&args[0]).and_then(|items| b.group(GroupKind::Tuple, items))),
+    function("list", "items", |b, args| b.unpack(&args[0]).and_then(|items| b.group(GroupKind::List, items))),
+    function("slice", "first, *others", |b, args| {
+        let bounds = match args[1].one_or_many() {
+            [] => [Value::None, args[0].clone(), Value::None],
+            [stop] => [args[0].clone(), stop.clone(), Value::None],
+            [stop, step] => [&args[0], stop, step].map(Value::clone),
+            _ => return Err(b.error(Code::Arguments, "`slice` takes a start, a stop and a step")),
+        };
+        b.group(GroupKind::Slice, bounds.into())
     }),
     function("reversed", "items", |b, args| {
         let items = b.unpack(&args[0])?;
@@ -51,8 +62,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
         let pairs = items.into_iter().zip(start..).map(pair).collect();
         b.group(GroupKind::Tuple, pairs)
     }),
-    function("zip", "*sequences", |b, args| {
+    function("zip", "*sequences, strict=0", |b, args| {
         let columns: Vec<_> = args[0].one_or_many().iter().map(|items| b.unpack(items)).collect::<Result<_>>()?;
+        if b.constant(&args[1], "`strict`")? != 0 && columns.iter().any(|column| column.len() != columns[0].len()) {
+            return Err(b.error(Code::Shape, "the sequences of this `zip` differ in length"));
+        }
         let row = |k: usize| Value::group(GroupKind::Tuple, columns.iter().map(|column| column[k].clone()).collect());
         b.group(GroupKind::Tuple, (0..columns.iter().map(Vec::len).min().unwrap_or(0)).map(row).collect())
     }),
@@ -86,7 +100,7 @@ fn count_up(b: &mut Builder, length: Id) -> Result<Array> {
     Ok(Array { node: b.positions_as_integers(position, shape[0]), ty: Type::INT, shape })
 }
 
-fn arange(b: &mut Builder, args: &[Value]) -> Result<Value> {
+pub(crate) fn arange(b: &mut Builder, args: &[Value], dtype: &Value) -> Result<Array> {
     let [start, stop, step] = bounds(b, args)?;
     for bound in [&start, &stop, &step] {
         b.require_fixed(bound, "each bound of `arange`")?;
@@ -120,8 +134,8 @@ fn arange(b: &mut Builder, args: &[Value]) -> Result<Value> {
         let positions = count_up(b, length)?;
         b.range_item(&range, &positions)?
     };
-    let values = b.as_requested(&values, &args[3])?;
-    b.strengthen(&values).map(Value::Array)
+    let values = b.as_requested(&values, dtype)?;
+    b.strengthen(&values)
 }
 
 fn linspace(b: &mut Builder, args: &[Value]) -> Result<Value> {

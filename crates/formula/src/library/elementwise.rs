@@ -2,10 +2,11 @@
 
 use std::f64::consts::PI;
 
-use miniptx_ir::{DType, Func, Graph, Id, Op, Scalar};
+use miniptx_ir::{DType, Func, Graph, Id, Op};
 use num_traits::Signed;
 
-use super::{Function, function};
+use super::dtype::greatest;
+use super::{Function, explain_absence, function};
 use crate::build::{Array, Builder, Division};
 use crate::diagnostic::{Code, Result};
 use crate::syntax::ast::{Operator, Unary};
@@ -27,6 +28,19 @@ macro_rules! operator {
     };
     ($names:literal, $operator:ident) => {
         function($names, "a, b", |b, args| binary(b, Operator::$operator, &args[0], &args[1]))
+    };
+}
+
+/// An operator that can be told which type to work in.
+macro_rules! arithmetic {
+    ($names:literal, $operator:ident) => {
+        function($names, "a, b, *, dtype=", |b, args| match args[2].given() {
+            None => binary(b, Operator::$operator, &args[0], &args[1]),
+            Some(dtype) => b.on_arrays(args, |b, [x, y]| {
+                let (x, y) = (b.as_requested(x, dtype)?, b.as_requested(y, dtype)?);
+                b.apply(Operator::$operator, &x, &y)
+            }),
+        })
     };
 }
 
@@ -65,13 +79,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
         let error = b.error(Code::Ambiguous, "`math.remainder` is not NumPy's `remainder`");
         Err(error.with_mend("write `a % b` for NumPy's, or `a - b*round(a/b)` for the nearest"))
     }),
-    operator!("add", Add),
-    operator!("subtract", Subtract),
-    operator!("multiply", Multiply),
-    operator!("divide true_divide", Divide),
+    arithmetic!("add", Add),
+    arithmetic!("subtract", Subtract),
+    arithmetic!("multiply", Multiply),
+    arithmetic!("divide true_divide", Divide),
     operator!("floor_divide", FloorDivide),
     operator!("remainder mod", Remainder),
-    operator!("power pow", Power),
+    arithmetic!("power pow", Power),
     operator!("matmul", MatMul),
     operator!("bitwise_and", BitAnd),
     operator!("bitwise_or", BitOr),
@@ -111,7 +125,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
         None => b.on_arrays(args, |b, [x]| b.arithmetic(Op::Mul, x, x, x.ty.numeric())),
     }),
     function("reciprocal", "x", |b, args| b.on_arrays(args, reciprocal)),
-    function("where", "condition, x, y", |b, args| b.on_arrays(args, choose)),
+    function("where", "condition, x=, y=", |b, args| {
+        if args[1..].contains(&Value::None) {
+            let error = b.error(Code::Arguments, "`where` needs a condition and the two values to choose from");
+            return Err(explain_absence(error, "nonzero"));
+        }
+        b.on_arrays(args, choose)
+    }),
     function("maximum", "a, b", |b, args| b.on_arrays(args, |b, [x, y]| extreme(b, Op::Max, x, y))),
     function("minimum", "a, b", |b, args| b.on_arrays(args, |b, [x, y]| extreme(b, Op::Min, x, y))),
     function("fmax", "a, b", |b, args| b.on_arrays(args, |b, x| extreme_number(b, Op::Max, x))),
@@ -127,6 +147,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("floor", "x", |b, args| to_whole(b, args, Op::Floor)),
     function("ceil", "x", |b, args| to_whole(b, args, Op::Ceil)),
     function("trunc fix", "x", |b, args| to_whole(b, args, Op::Trunc)),
+    function("math.floor", "x", |b, args| to_python_whole(b, args, Op::Floor)),
+    function("math.ceil", "x", |b, args| to_python_whole(b, args, Op::Ceil)),
+    function("math.trunc", "x", |b, args| to_python_whole(b, args, Op::Trunc)),
+    function(".bit_length", "x", |b, args| b.on_arrays(args, bit_length)),
     function(".round around", "x, decimals=0", round),
     function("fma", "a, b, c", |b, args| b.on_arrays(args, fused_multiply_add)),
     function("sign", "x", |b, args| b.on_arrays(args, sign)),
@@ -140,10 +164,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("rad2deg degrees", "x", |b, args| scale_by_ratio(b, args, [180.0, PI])),
     function("nan_to_num", "x, copy=, nan=, posinf=, neginf=", nan_to_num),
     function("imag", "x", |b, args| b.on_arrays(args, |b, [x]| Ok(x.with(b.int(x.ty.dtype, 0), x.ty)))),
-    function(".astype", "x, dtype, *, copy=", |b, args| {
-        let ty = b.element_type(&args[1])?;
-        b.on_arrays(args, |b, [x]| b.astype(x, Type::strong(ty.dtype)))
-    }),
 ];
 
 /// An operator as NumPy's function, for which a sequence is always an array.
@@ -221,6 +241,22 @@ fn float_op(b: &mut Builder, args: &[Value], op: Op) -> Result<Value> {
 fn to_whole(b: &mut Builder, args: &[Value], op: Op) -> Result<Value> {
     let x = b.array(&args[0])?;
     if x.ty.is_float() { float_op(b, &[x.into()], op) } else { Ok(x.into()) }
+}
+
+/// As in Python, a plain number gives an `int`. An array keeps its type, as in NumPy.
+fn to_python_whole(b: &mut Builder, args: &[Value], op: Op) -> Result<Value> {
+    let whole = to_whole(b, args, op)?;
+    b.on_arrays(&[whole], |b, [x]| if x.ty.weak { b.astype(x, Type::INT) } else { Ok(x.clone()) })
+}
+
+/// Of a plain integer. It is a constant, so each power of two is a class of its own.
+fn bit_length(b: &mut Builder, [x]: [&Array; 1]) -> Result<Array> {
+    b.fixed_index(x, "the operand of `bit_length`")?;
+    let exact = b.convert(x, Type::INT)?;
+    let magnitude = b.magnitude(exact);
+    let magnitude = b.cast(magnitude, DType::U64);
+    let bits = (0..64).find(|bits| b.holds_int(Op::Lt, magnitude, 1 << bits));
+    Ok(b.weak_int(bits.unwrap_or(64)))
 }
 
 /// NumPy's method: scale by a power of ten, round half to even, and scale back.
@@ -345,9 +381,7 @@ fn nan_to_num(b: &mut Builder, args: &[Value]) -> Result<Value> {
     if !x.ty.is_float() {
         return Ok(x.into());
     }
-    let infinity = Scalar::float(x.ty.dtype, f64::INFINITY);
-    let greatest = Scalar { bits: infinity.bits - 1, ..infinity }.to_f64();
-    let mut stand_ins = Vec::new();
+    let (greatest, mut stand_ins) = (greatest(x.ty.dtype), Vec::new());
     for (given, default) in args[2..].iter().zip([0.0, greatest, -greatest]) {
         stand_ins.push(given.given().map_or(Ok(b.weak_float(default)), |given| b.array(given))?);
     }

@@ -1,16 +1,24 @@
 //! The functions and constants that every formula has.
 
+mod absent;
+mod composite;
 mod create;
+mod dtype;
+mod einsum;
 mod elementwise;
 mod movement;
 mod reduce;
 pub(crate) mod signature;
+mod statistics;
 
 use std::f64::consts;
 use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
+pub(crate) use self::absent::{explain_absence, require_member};
+pub(crate) use self::composite::Composite;
+pub(crate) use self::create::arange;
 use self::signature::{Arguments, Signature};
 use crate::build::{Array, Builder};
 use crate::diagnostic::Result;
@@ -35,14 +43,28 @@ const fn function(names: &'static str, parameters: &'static str, body: Body) -> 
     Function { names, parameters, body }
 }
 
-/// A function of the library, by its table and row.
+/// A function of the library.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Builtin(usize, usize);
+pub(crate) enum Builtin {
+    Native(Row),
+    Composite(Composite),
+}
 
-const TABLES: [&[Function]; 4] = [elementwise::FUNCTIONS, reduce::FUNCTIONS, movement::FUNCTIONS, create::FUNCTIONS];
+/// A table, and a row in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Row(usize, usize);
+
+const TABLES: [&[Function]; 6] = [
+    elementwise::FUNCTIONS,
+    reduce::FUNCTIONS,
+    statistics::FUNCTIONS,
+    movement::FUNCTIONS,
+    create::FUNCTIONS,
+    dtype::FUNCTIONS,
+];
 
 /// Its argument is lowered in another mode, so the caller has to know it.
-pub(crate) const WRAPPING: Builtin = Builtin(0, 0);
+pub(crate) const WRAPPING: Builtin = Builtin::Native(Row(0, 0));
 
 const CONSTANTS: [(&str, f64); 6] = [
     ("pi", consts::PI),
@@ -69,15 +91,16 @@ pub(crate) enum Item {
 
 /// By prefix and name.
 static ITEMS: LazyLock<FxHashMap<(&str, &str), Item>> = LazyLock::new(|| {
-    let mut items = FxHashMap::with_capacity_and_hasher(400, Default::default());
-    for (table, functions) in TABLES.iter().enumerate() {
-        for (row, function) in functions.iter().enumerate() {
-            for name in function.names.split(' ') {
-                let (prefix, name) = name.split_at(name.find('.').map_or(0, |dot| dot + 1));
-                items.insert((prefix, name), Item::Function(Builtin(table, row)));
-                if prefix == "." {
-                    items.entry(("", name)).or_insert(Item::Function(Builtin(table, row)));
-                }
+    let mut items = FxHashMap::with_capacity_and_hasher(448, Default::default());
+    let native = TABLES.iter().enumerate().flat_map(|(table, functions)| {
+        functions.iter().zip(0..).map(move |(function, row)| (function.names, Builtin::Native(Row(table, row))))
+    });
+    for (names, builtin) in native.chain(Composite::all().map(|(names, def)| (names, Builtin::Composite(def)))) {
+        for name in names.split(' ') {
+            let (prefix, name) = name.split_at(name.find('.').map_or(0, |dot| dot + 1));
+            items.insert((prefix, name), Item::Function(builtin));
+            if prefix == "." {
+                items.entry(("", name)).or_insert(Item::Function(builtin));
             }
         }
     }
@@ -104,8 +127,14 @@ pub(crate) fn find_method(name: &str) -> Option<Builtin> {
     }
 }
 
+/// What a function written in Rust calls its parameter at `position`.
+pub(crate) fn parameter_name(function: &str, position: usize) -> Option<&'static str> {
+    let Item::Function(Builtin::Native(Row(table, row))) = find(None, function)? else { return None };
+    TABLES[table][row].parameters.split(", ").nth(position)?.split('=').next()
+}
+
 fn names_after(prefix: &'static str) -> impl Iterator<Item = &'static str> {
-    ITEMS.keys().filter(move |key| key.0 == prefix).map(|key| key.1)
+    ITEMS.keys().filter(move |key| key.0 == prefix && !key.1.starts_with('_')).map(|key| key.1)
 }
 
 /// The names of all functions, types and constants, in no particular order.
@@ -127,7 +156,7 @@ impl Builder {
         }
     }
 
-    pub fn call_builtin(&mut self, Builtin(table, row): Builtin, name: &str, arguments: Arguments) -> Result<Value> {
+    pub fn call_native(&mut self, Row(table, row): Row, name: &str, arguments: Arguments) -> Result<Value> {
         let function = &TABLES[table][row];
         let values = Signature::parse(name, function.parameters, self).bind(arguments, self)?;
         (function.body)(self, &values)

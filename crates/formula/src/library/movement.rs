@@ -6,7 +6,7 @@ use strum::VariantNames;
 use super::{Function, function};
 use crate::build::{Array, Builder, PadMode, Subscript};
 use crate::diagnostic::{Code, Result};
-use crate::syntax::ast::Operator;
+use crate::types::Type;
 use crate::value::{GroupKind, Value};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -19,13 +19,22 @@ pub(super) const FUNCTIONS: &[Function] = &[
         b.uses_shapes = true;
         b.on_arrays(args, |b, [x]| Ok(b.weak_int(x.rank() as i128)))
     }),
-    function("size", "x", |b, args| {
-        b.on_arrays(args, |b, [x]| b.element_count(&x.shape).map(|count| b.size_value(count)))
+    function("size", "x, axis=", |b, args| {
+        b.on_arrays(args, |b, [x]| {
+            let sizes: Ids = b.axes(&args[1], x.rank())?.into_iter().map(|axis| x.shape[axis]).collect();
+            b.element_count(&sizes).map(|count| b.size_value(count))
+        })
     }),
     function("len", "x", |b, args| match (&args[0], args[0].sequence()) {
         (_, Some(items)) => Ok(b.weak_int(items.len() as i128).into()),
-        (Value::Array(x), _) if x.rank() > 0 => Ok(b.size_value(x.shape[0]).into()),
-        (other, _) => Err(b.expected("an array or a tuple", other)),
+        (other, _) => b.counted(other).map(|(_, count)| count.into()),
+    }),
+    function(".item", "x", |b, args| b.on_arrays(args, |b, [x]| item(b, x))),
+    function("ascontiguousarray", "x, dtype=", |b, args| {
+        b.on_arrays(args, |b, [x]| {
+            let x = b.as_requested(x, &args[1]).and_then(|x| b.strengthen(&x))?;
+            if x.rank() == 0 { b.insert_axes(&x, 0, 1) } else { Ok(x) }
+        })
     }),
     function(".transpose permute_dims", "x, *order, axes=", |b, args| {
         b.on_arrays(args, |b, [x]| transpose(b, x, args))
@@ -35,16 +44,17 @@ pub(super) const FUNCTIONS: &[Function] = &[
         b.on_arrays(args, |b, [x]| swap_axes(b, x, &first, &second))
     }),
     function(".swapaxes", "x, axis1, axis2", |b, args| b.on_arrays(args, |b, [x]| swap_axes(b, x, &args[1], &args[2]))),
-    function("moveaxis", "x, source, destination", |b, args| {
-        b.on_arrays(args, |b, [x]| {
-            let (source, destination) = (b.axis(&args[1], x.rank())?, b.axis(&args[2], x.rank())?);
-            let mut order: Vec<_> = (0..x.rank()).filter(|&axis| axis != source).map(Some).collect();
-            order.insert(destination, Some(source));
-            b.rearrange(x, order)
+    function("moveaxis", "x, source, destination", |b, args| b.on_arrays(args, |b, [x]| move_axes(b, x, args))),
+    function(".reshape", "x, *sizes, shape=, order=", |b, args| {
+        let mut sizes = listed(&args[1], &args[2]).to_vec();
+        in_order(b, &args[0], &args[3], |b, x, is_reversed| {
+            if is_reversed {
+                sizes.reverse();
+            }
+            reshape(b, x, &sizes)
         })
     }),
-    function(".reshape", "x, *sizes, shape=", |b, args| b.on_arrays(args, |b, [x]| reshape(b, x, args))),
-    function(".ravel .flatten", "x", |b, args| b.on_arrays(args, |b, [x]| b.flatten(x))),
+    function(".ravel .flatten", "x, order=", |b, args| in_order(b, &args[0], &args[1], |b, x, _| b.flatten(x))),
     function("broadcast_to", "x, shape", |b, args| {
         let shape = shape_of(b, &args[1])?;
         b.on_arrays(args, |b, [x]| broadcast_to(b, x, shape))
@@ -60,26 +70,35 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     function("flip", "x, axis=", |b, args| {
         b.on_arrays(args, |b, [x]| {
-            let axes = b.axes(&args[1], x.rank())?;
-            axes.into_iter().try_fold(x.clone(), |x, axis| b.slice_axis(&x, axis, [None, None, Some(-1)]))
+            let (axes, backward) = (b.axes(&args[1], x.rank())?, Subscript::Slice([None, None, Some(b.index(-1))]));
+            axes.into_iter().try_fold(x.clone(), |x, axis| b.subscript_axis(&x, axis, backward.clone()))
         })
     }),
     function("roll", "x, shift, axis=", |b, args| b.on_arrays(args, |b, [x]| roll(b, x, &args[1], &args[2]))),
-    function("diff", "x, n=1, axis=-1", |b, args| b.on_arrays(args, |b, [x]| difference(b, x, &args[1], &args[2]))),
     function("pad", "x, pad_width, mode=, *, constant_values=0", |b, args| b.on_arrays(args, |b, [x]| pad(b, x, args))),
     function("stack", "arrays, axis=0", |b, args| {
         let (parts, axis) = (parts(b, &args[0])?, b.constant(&args[1], "an axis")?);
         b.stack(&parts, axis).map(Value::Array)
     }),
     function("concatenate concat", "arrays, axis=0", concatenate),
-    function(".take", "x, indices, axis=", |b, args| {
-        b.on_arrays(args, |b, [x, indices]| {
-            let (x, axis) = match args[2].given() {
-                Some(axis) => (x.clone(), b.axis(axis, x.rank())?),
-                None => (b.flatten(x)?, 0),
-            };
-            b.subscript(&x, &[vec![Subscript::ALL; axis], vec![Subscript::Lookup(indices.clone())]].concat())
+    function(".take", "x, indices, axis=, *, mode=", |b, args| b.on_arrays(args, |b, [x, at]| take(b, x, at, args))),
+    function("sliding_window_view", "x, window_shape, axis=", |b, args| {
+        b.on_arrays(args, |b, [x]| {
+            let (widths, axes) = (shape_of(b, &args[1])?, b.axes(&args[2], x.rank())?);
+            if widths.len() != axes.len() {
+                return Err(b.error(Code::Arguments, "the window needs one size for each axis, or each of `axis`"));
+            }
+            axes.into_iter().zip(widths).try_fold(x.clone(), |x, (axis, width)| b.windows(&x, axis, width))
         })
+    }),
+    function("normalize_axis_index", "axis, ndim", |b, args| {
+        let rank = rank_of(b, &args[1])?;
+        b.axis(&args[0], rank).map(|axis| b.weak_int(axis as i128).into())
+    }),
+    function("normalize_axis_tuple", "axis, ndim", |b, args| {
+        let rank = rank_of(b, &args[1])?;
+        let axes = b.axes(&args[0], rank)?.into_iter().map(|axis| b.weak_int(axis as i128).into());
+        Ok(Value::group(GroupKind::Tuple, axes.collect()))
     }),
 ];
 
@@ -103,6 +122,54 @@ fn transpose(b: &mut Builder, x: &Array, args: &[Value]) -> Result<Array> {
     b.rearrange(x, order.into_iter().map(Some))
 }
 
+fn rank_of(b: &mut Builder, value: &Value) -> Result<usize> {
+    let rank = b.constant(value, "a rank")?.max(0) as usize;
+    b.require_rank(rank).map(|()| rank)
+}
+
+/// The only element, as a plain number.
+fn item(b: &mut Builder, x: &Array) -> Result<Array> {
+    if !x.shape.iter().all(|&size| b.size_is(size, 1)) {
+        let shape = b.describe(&x.shape);
+        return Err(b.error(Code::Shape, format!("an array of shape {shape} is not one item")));
+    }
+    let only = b.remove_axes(x, &Vec::from_iter(0..x.rank()))?;
+    let plain = if x.ty.is_bool() {
+        Type { weak: true, ..x.ty }
+    } else if x.ty.is_float() {
+        Type::FLOAT
+    } else {
+        Type::INT
+    };
+    Ok(only.with(b.convert(&only, plain)?, plain))
+}
+
+fn take(b: &mut Builder, x: &Array, indices: &Array, args: &[Value]) -> Result<Array> {
+    let (x, axis) = match args[2].given() {
+        Some(axis) => (x.clone(), b.axis(axis, x.rank())?),
+        None => (b.flatten(x)?, 0),
+    };
+    let indices = match args[3].given() {
+        None => indices.clone(),
+        Some(Value::String(mode)) if &**mode == "raise" => indices.clone(),
+        Some(Value::String(mode)) if matches!(&**mode, "clip" | "wrap") => {
+            b.confine(indices, x.shape[axis], &**mode == "wrap")?
+        }
+        Some(_) => return Err(b.error(Code::Arguments, "the mode of `take` is \"raise\", \"clip\" or \"wrap\"")),
+    };
+    b.subscript_axis(&x, axis, Subscript::Lookup(indices))
+}
+
+fn move_axes(b: &mut Builder, x: &Array, args: &[Value]) -> Result<Array> {
+    let (sources, destinations) = (b.axes(&args[1], x.rank())?, b.axes(&args[2], x.rank())?);
+    if sources.len() != destinations.len() {
+        return Err(b.error(Code::Axis, "`moveaxis` needs one destination for each source"));
+    }
+    let mut staying = (0..x.rank()).filter(|axis| !sources.contains(axis));
+    let moved_to = |axis| destinations.iter().position(|&to| to == axis).map(|k| sources[k]);
+    b.rearrange(x, (0..x.rank()).map(|axis| moved_to(axis).or_else(|| staying.next())))
+}
+
 fn swap_axes(b: &mut Builder, x: &Array, first: &Value, second: &Value) -> Result<Array> {
     let mut order: Vec<_> = (0..x.rank()).map(Some).collect();
     order.swap(b.axis(first, x.rank())?, b.axis(second, x.rank())?);
@@ -117,8 +184,26 @@ pub(super) fn shape_of(b: &mut Builder, value: &Value) -> Result<Ids> {
     Ok(shape)
 }
 
-fn reshape(b: &mut Builder, x: &Array, args: &[Value]) -> Result<Array> {
-    let sizes = listed(&args[1], &args[2]);
+/// Runs `reshape`, which counts elements last axis first. For Fortran's order, it gets and gives reversed axes.
+fn in_order(
+    b: &mut Builder,
+    x: &Value,
+    order: &Value,
+    reshape: impl FnOnce(&mut Builder, &Array, bool) -> Result<Array>,
+) -> Result<Value> {
+    let (x, reversed) = (b.array(x)?, |b: &mut Builder, x: &Array| b.rearrange(x, (0..x.rank()).rev().map(Some)));
+    match order {
+        Value::None => reshape(b, &x, false),
+        Value::String(order) if &**order == "C" => reshape(b, &x, false),
+        Value::String(order) if &**order == "F" => {
+            reversed(b, &x).and_then(|x| reshape(b, &x, true)).and_then(|x| reversed(b, &x))
+        }
+        _ => Err(b.error(Code::Arguments, "the order is \"C\" or \"F\": no result depends on the layout in memory")),
+    }
+    .map(Value::Array)
+}
+
+fn reshape(b: &mut Builder, x: &Array, sizes: &[Value]) -> Result<Array> {
     b.require_rank(sizes.len())?;
     let asked: Ids = sizes.iter().map(|size| b.size(size, "a size")).collect::<Result<_>>()?;
     let unknown = asked.iter().position(|&size| b.holds_int(Op::Eq, size, -1));
@@ -177,20 +262,6 @@ fn roll(b: &mut Builder, x: &Array, shift: &Value, axis: &Value) -> Result<Array
     rolls.try_fold(x.clone(), |x, (shift, axis)| b.axis(axis, x.rank()).and_then(|axis| b.roll(&x, axis, shift)))
 }
 
-fn difference(b: &mut Builder, x: &Array, order: &Value, axis: &Value) -> Result<Array> {
-    const MAX_ORDER: i64 = 1000;
-    let (order, axis) = (b.constant(order, "the order")?, b.constant(axis, "an axis")?);
-    let axis = b.axis_position(axis, x.rank())?;
-    if !(0..=MAX_ORDER).contains(&order) {
-        return Err(b.error(Code::Arguments, format!("the order of `diff` must be from 0 to {MAX_ORDER}")));
-    }
-    (0..order).try_fold(x.clone(), |x, _| {
-        let later = b.slice_axis(&x, axis, [Some(1), None, None])?;
-        let earlier = b.slice_axis(&x, axis, [None, Some(-1), None])?;
-        b.apply(if x.ty.is_bool() { Operator::NotEqual } else { Operator::Subtract }, &later, &earlier)
-    })
-}
-
 /// What applies before and after each axis, from one value, one pair, or a pair for each axis.
 fn for_each_end<'v>(b: &Builder, value: &'v Value, rank: usize) -> Result<Vec<[&'v Value; 2]>> {
     let pair = |value: &'v Value| match value.one_or_many() {
@@ -245,8 +316,11 @@ fn pad(b: &mut Builder, x: &Array, args: &[Value]) -> Result<Array> {
 
 fn parts(b: &mut Builder, value: &Value) -> Result<Vec<Array>> {
     match value.sequence() {
-        Some(items) if !items.is_empty() => b.arrays(items),
-        _ => Err(b.expected("a list of arrays", value).with_mend("put them in brackets: `stack([a, b])`")),
+        Some([]) => Err(b.error(Code::Shape, "there are no arrays to join")),
+        Some(items) => b.arrays(items),
+        None => Err(b
+            .expected("a list of arrays", value)
+            .with_mend("put them in brackets, as `[a, b]`; `tuple(x)` is the rows of `x`")),
     }
 }
 

@@ -1,23 +1,27 @@
 //! Reductions and products.
 
-use miniptx_ir::{DType, Op, Reduction};
+use miniptx_ir::{Op, Reduction};
 
+use super::einsum::einsum;
 use super::elementwise::{extreme, is_number};
+use super::movement::broadcast_to;
 use super::{Function, function};
 use crate::build::{Array, Builder, Fold};
 use crate::diagnostic::{Code, Result};
+use crate::operator::weak_bool;
 use crate::syntax::ast::Operator;
 use crate::types::Type;
-use crate::value::Value;
+use crate::value::{GroupKind, Value};
 
-const TOTAL: &str = "x, axis=, dtype=, *, keepdims=0";
-const SPREAD: &str = "x, axis=, dtype=, *, ddof=, keepdims=0";
+const TOTAL: &str = "x, axis=, dtype=, *, initial=, where=, keepdims=0";
+const EXTREME: &str = "x, axis=, *, initial=, where=, keepdims=0";
+const EITHER_EXTREME: &str = "x, *others, axis=, initial=, where=, keepdims=0";
+const LOGICAL: &str = "x, axis=, *, where=, keepdims=0";
 const PLAIN: &str = "x, axis=, *, keepdims=0";
-const EXTREME: &str = "x, *others, axis=, keepdims=0";
 
 /// Whether a reduction leaves out NaNs.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Nans {
+pub(super) enum Nans {
     Keep,
     Skip,
 }
@@ -30,32 +34,35 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("np.sum .sum", TOTAL, |b, args| total(b, args, Fold::Sum, Nans::Keep)),
     function(".nansum", TOTAL, |b, args| total(b, args, Fold::Sum, Nans::Skip)),
     function(".prod", TOTAL, |b, args| total(b, args, Fold::Product, Nans::Keep)),
+    function("math.prod", "items, *, start=1", |b, args| match &args[0] {
+        Value::Array(x) if x.rank() == 1 => {
+            let product = b.fold(Fold::Product, x, &[0], x.ty.accumulated())?;
+            let product = b.remove_axes(&product, &[0])?.into();
+            b.binary_operator(Operator::Multiply, &args[1], &product)
+        }
+        items => b.unpack(items).and_then(|items| combine(b, Operator::Multiply, args[1].clone(), &items)),
+    }),
     function(".nanprod", TOTAL, |b, args| total(b, args, Fold::Product, Nans::Skip)),
-    function(".mean", TOTAL, |b, args| average(b, args, Nans::Keep)),
-    function(".nanmean", TOTAL, |b, args| average(b, args, Nans::Skip)),
-    function(".var", SPREAD, |b, args| spread(b, args, Nans::Keep, false)),
-    function(".nanvar", SPREAD, |b, args| spread(b, args, Nans::Skip, false)),
-    function(".std", SPREAD, |b, args| spread(b, args, Nans::Keep, true)),
-    function(".nanstd", SPREAD, |b, args| spread(b, args, Nans::Skip, true)),
-    function("min", EXTREME, |b, args| python_extreme(b, args, Fold::Min)),
-    function("max", EXTREME, |b, args| python_extreme(b, args, Fold::Max)),
-    function("np.min .min", EXTREME, |b, args| numpy_extreme(b, args, Fold::Min)),
-    function("np.max .max", EXTREME, |b, args| numpy_extreme(b, args, Fold::Max)),
-    function("amin", PLAIN, |b, args| reduce(b, args, |b, x, axes| b.fold(Fold::Min, x, axes, x.ty))),
-    function("amax", PLAIN, |b, args| reduce(b, args, |b, x, axes| b.fold(Fold::Max, x, axes, x.ty))),
-    function(".nanmin", PLAIN, |b, args| reduce(b, args, |b, x, axes| extreme_number(b, Fold::Min, x, axes))),
-    function(".nanmax", PLAIN, |b, args| reduce(b, args, |b, x, axes| extreme_number(b, Fold::Max, x, axes))),
-    function(".all", PLAIN, |b, args| reduce(b, args, |b, x, axes| b.fold(Fold::Min, x, axes, x.ty.with(DType::Bool)))),
-    function(".any", PLAIN, |b, args| reduce(b, args, |b, x, axes| b.fold(Fold::Max, x, axes, x.ty.with(DType::Bool)))),
+    function("min", EITHER_EXTREME, |b, args| python_extreme(b, args, Fold::Min)),
+    function("max", EITHER_EXTREME, |b, args| python_extreme(b, args, Fold::Max)),
+    function("np.min", EITHER_EXTREME, |b, args| numpy_extreme(b, args, Fold::Min)),
+    function("np.max", EITHER_EXTREME, |b, args| numpy_extreme(b, args, Fold::Max)),
+    function("amin .min", EXTREME, |b, args| fold_extreme(b, args, Fold::Min, Nans::Keep)),
+    function("amax .max", EXTREME, |b, args| fold_extreme(b, args, Fold::Max, Nans::Keep)),
+    function(".nanmin", EXTREME, |b, args| fold_extreme(b, args, Fold::Min, Nans::Skip)),
+    function(".nanmax", EXTREME, |b, args| fold_extreme(b, args, Fold::Max, Nans::Skip)),
+    function(".all", LOGICAL, |b, args| logical(b, args, Fold::Min)),
+    function(".any", LOGICAL, |b, args| logical(b, args, Fold::Max)),
     function(".count_nonzero", PLAIN, |b, args| reduce(b, args, count)),
     function(".argmin", PLAIN, |b, args| find(b, args, Reduction::ArgMin)),
     function(".argmax", PLAIN, |b, args| find(b, args, Reduction::ArgMax)),
     function(".dot", "a, b", |b, args| b.on_arrays(args, dot)),
     function("outer", "a, b", |b, args| b.on_arrays(args, outer)),
+    function("einsum", "subscripts, *operands, optimize=", einsum),
 ];
 
 /// Runs `fold` with `args` that start with the array and the axes, and end with `keepdims`.
-fn reduce(
+pub(super) fn reduce(
     b: &mut Builder,
     args: &[Value],
     fold: impl FnOnce(&mut Builder, &Array, &[usize]) -> Result<Array>,
@@ -68,9 +75,21 @@ fn reduce(
     Ok(if keeps_axes { folded } else { b.remove_axes(&folded, &axes)? }.into())
 }
 
+/// The items of a generator that is reduced with no other argument. As in Python, they are combined per element.
+fn generated<'v>(b: &Builder, args: &'v [Value]) -> Option<&'v [Value]> {
+    let (keepdims, others) = args[1..].split_last()?;
+    let is_alone = others.iter().all(|other| *other == Value::None) && b.literal(keepdims) == Some(0.into());
+    args[0].items_of(GroupKind::Generator).filter(|_| is_alone)
+}
+
+fn combine(b: &mut Builder, operator: Operator, start: Value, items: &[Value]) -> Result<Value> {
+    items.iter().try_fold(start, |all, item| b.binary_operator(operator, &all, item))
+}
+
 /// Python would combine such arrays per element, and NumPy would reduce them to one number.
 fn refuse_sequence_of_arrays(b: &Builder, name: &str, per_element: &str, x: &Value, axis: &Value) -> Result<()> {
-    if *axis != Value::None || x.sequence().is_none() || x.arrays().iter().all(|item| item.rank() == 0) {
+    let is_sequence = x.sequence().is_some() && x.items_of(GroupKind::Generator).is_none();
+    if *axis != Value::None || !is_sequence || x.arrays().iter().all(|item| item.rank() == 0) {
         return Ok(());
     }
     Err(b
@@ -78,143 +97,130 @@ fn refuse_sequence_of_arrays(b: &Builder, name: &str, per_element: &str, x: &Val
         .with_mend(format!("write `{per_element}` or add `axis=0` to work per element, or `np.{name}` for one number")))
 }
 
+/// The elements of `x` that count, unless all do: those that `mask` chooses, and that are not NaNs to be skipped.
+pub(super) fn included(b: &mut Builder, x: &Array, mask: &Value, nans: Nans) -> Result<Option<Array>> {
+    let numbers = (nans == Nans::Skip && x.ty.is_float()).then(|| is_number(b, x)).transpose()?;
+    let Some(mask) = mask.given() else { return Ok(numbers) };
+    let mask = b.array(mask)?;
+    if !mask.ty.is_bool() {
+        return Err(b.error(Code::Type, format!("`where` must be a bool, not {}", mask.ty)).with_mend("compare it"));
+    }
+    let mask = broadcast_to(b, &mask, x.shape.clone())?;
+    numbers.map_or(Ok(mask.clone()), |numbers| b.choose(&mask, &numbers, &mask)).map(Some)
+}
+
+/// `x` with `stand_in`, in its own type, for each element that is not `included`.
+pub(super) fn masked(b: &mut Builder, x: &Array, included: Option<&Array>, stand_in: &Array) -> Result<Array> {
+    let Some(included) = included else { return Ok(x.clone()) };
+    let stand_in = b.astype(stand_in, x.ty)?;
+    b.choose(included, x, &stand_in)
+}
+
+/// The `initial` of a reduction, in the result's type.
+fn initial(b: &mut Builder, value: &Value, ty: Type) -> Result<Option<Array>> {
+    let Some(value) = value.given() else { return Ok(None) };
+    match b.array(value)? {
+        x if x.rank() == 0 => b.astype(&x, ty).map(Some),
+        _ => Err(b.expected("one number for `initial`", value)),
+    }
+}
+
 fn extreme_name(fold: Fold) -> (&'static str, Op) {
     if fold == Fold::Min { ("min", Op::Min) } else { ("max", Op::Max) }
 }
 
+fn extreme_of_items(b: &mut Builder, fold: Fold, first: &Value, others: &[Value]) -> Result<Value> {
+    others.iter().try_fold(first.clone(), |best, other| match (b.literal(&best), b.literal(other)) {
+        (Some(x), Some(y)) => b.integer(if fold == Fold::Min { x.min(y) } else { x.max(y) }),
+        _ => b.on_arrays(&[best, other.clone()], |b, [x, y]| extreme(b, extreme_name(fold).1, x, y)),
+    })
+}
+
 fn python_extreme(b: &mut Builder, args: &[Value], fold: Fold) -> Result<Value> {
-    let ((name, op), others) = (extreme_name(fold), args[1].one_or_many());
-    if others.is_empty() || args[2] != Value::None || b.constant(&args[3], "`keepdims`")? != 0 {
+    let (name, others) = (extreme_name(fold).0, args[1].one_or_many());
+    let has_keywords = args[2..5].iter().any(|value| *value != Value::None) || b.constant(&args[5], "`keepdims`")? != 0;
+    if others.is_empty() || has_keywords {
         refuse_sequence_of_arrays(b, name, &format!("{name}(a, b)"), &args[0], &args[2])?;
         return numpy_extreme(b, args, fold);
     }
-    others.iter().try_fold(args[0].clone(), |best, other| match (b.literal(&best), b.literal(other)) {
-        (Some(x), Some(y)) => b.integer(if fold == Fold::Min { x.min(y) } else { x.max(y) }),
-        _ => b.on_arrays(&[best, other.clone()], |b, [x, y]| extreme(b, op, x, y)),
-    })
+    extreme_of_items(b, fold, &args[0], others)
 }
 
 fn numpy_extreme(b: &mut Builder, args: &[Value], fold: Fold) -> Result<Value> {
-    let (name, _) = extreme_name(fold);
+    let name = extreme_name(fold).0;
     if !args[1].one_or_many().is_empty() {
-        return Err(b
-            .error(Code::Ambiguous, format!("a second positional argument of this `{name}` has two likely meanings"))
-            .with_mend(format!(
-                "write `{name}(x, axis=0)` for an axis, or `{name}imum(x, 0)` to compare per element"
-            )));
+        let message = format!("a second positional argument of this `{name}` has two likely meanings");
+        let mend = format!("write `{name}(x, axis=0)` for an axis, or `{name}imum(x, 0)` to compare per element");
+        return Err(b.error(Code::Ambiguous, message).with_mend(mend));
     }
-    reduce(b, &[args[0].clone(), args[2].clone(), args[3].clone()], |b, x, axes| b.fold(fold, x, axes, x.ty))
+    fold_extreme(b, &[&args[..1], &args[2..]].concat(), fold, Nans::Keep)
 }
 
-/// `x` with `stand_in` for each NaN.
-fn without_nans(b: &mut Builder, x: &Array, stand_in: f64, nans: Nans) -> Result<Array> {
-    if nans == Nans::Keep || !x.ty.is_float() {
-        return Ok(x.clone());
+fn fold_extreme(b: &mut Builder, args: &[Value], fold: Fold, nans: Nans) -> Result<Value> {
+    if let (Some([first, others @ ..]), Nans::Keep) = (generated(b, args), nans) {
+        return extreme_of_items(b, fold, first, others);
     }
-    let (is_number, stand_in) = (is_number(b, x)?, b.weak_float(stand_in));
-    b.choose(&is_number, x, &stand_in)
+    reduce(b, args, |b, x, axes| {
+        let included = included(b, x, &args[3], nans)?;
+        if let Some(initial) = initial(b, &args[2], x.ty)? {
+            let terms = masked(b, x, included.as_ref(), &initial)?;
+            if axes.iter().any(|&axis| b.size_is(x.shape[axis], 0)) {
+                return Ok(Array { shape: b.folded_shape(x, axes), ..initial });
+            }
+            let best = b.fold(fold, &terms, axes, x.ty)?;
+            return extreme(b, extreme_name(fold).1, &best, &initial);
+        }
+        if args[3] != Value::None {
+            let error = b.error(Code::Arguments, "`where` may choose no element, so it needs an `initial` value");
+            return Err(error.with_mend(if fold == Fold::Min { "add `initial=inf`" } else { "add `initial=-inf`" }));
+        }
+        let Some(is_number) = included else { return b.fold(fold, x, axes, x.ty) };
+        let [loser, nan] = [if fold == Fold::Min { f64::INFINITY } else { f64::NEG_INFINITY }, f64::NAN]
+            .map(|value| b.weak_float(value));
+        let numbers = b.choose(&is_number, x, &loser)?;
+        let (best, has_number) =
+            (b.fold(fold, &numbers, axes, x.ty)?, b.fold(Fold::Max, &is_number, axes, Type::BOOL)?);
+        let best = b.choose(&has_number, &best, &nan)?;
+        b.missing_if_all_are(best, x, axes)
+    })
+}
+
+fn logical(b: &mut Builder, args: &[Value], fold: Fold) -> Result<Value> {
+    let neutral = weak_bool(fold == Fold::Min);
+    if let Some(items) = generated(b, args) {
+        return combine(b, if fold == Fold::Min { Operator::And } else { Operator::Or }, neutral.into(), items);
+    }
+    reduce(b, args, |b, x, axes| {
+        let (truth, included) = (b.truth(x), included(b, x, &args[2], Nans::Keep)?);
+        let terms = masked(b, &truth, included.as_ref(), &neutral)?;
+        b.fold(fold, &terms, axes, truth.ty)
+    })
 }
 
 fn total(b: &mut Builder, args: &[Value], fold: Fold, nans: Nans) -> Result<Value> {
+    let (operator, neutral) = if fold == Fold::Sum { (Operator::Add, 0) } else { (Operator::Multiply, 1) };
+    let neutral = b.weak_int(neutral);
+    if let (Some(items), Nans::Keep) = (generated(b, args), nans) {
+        return combine(b, operator, neutral.into(), items);
+    }
     reduce(b, args, |b, x, axes| {
-        let x = without_nans(b, x, if fold == Fold::Sum { 0.0 } else { 1.0 }, nans)?;
+        let included = included(b, x, &args[4], nans)?;
+        let x = masked(b, x, included.as_ref(), &neutral)?;
         let x = b.as_requested(&x, &args[2])?;
-        match args[2].given() {
-            Some(_) if x.ty.is_bool() => b.fold(if fold == Fold::Sum { Fold::Max } else { Fold::Min }, &x, axes, x.ty),
-            Some(_) => b.fold(fold, &x, axes, x.ty),
-            None => b.fold(fold, &x, axes, x.ty.accumulated()),
-        }
+        let ty = if args[2] == Value::None { x.ty.accumulated() } else { x.ty };
+        let (fold, operator) = match fold {
+            Fold::Sum if ty.is_bool() => (Fold::Max, Operator::Or),
+            _ if ty.is_bool() => (Fold::Min, Operator::And),
+            _ => (fold, operator),
+        };
+        let folded = b.fold(fold, &x, axes, ty)?;
+        initial(b, &args[3], ty)?.map_or(Ok(folded.clone()), |initial| b.apply(operator, &initial, &folded))
     })
 }
 
-fn count(b: &mut Builder, x: &Array, axes: &[usize]) -> Result<Array> {
+pub(super) fn count(b: &mut Builder, x: &Array, axes: &[usize]) -> Result<Array> {
     let truth = b.truth(x);
     b.fold(Fold::Sum, &truth, axes, truth.ty.accumulated())
-}
-
-fn extreme_number(b: &mut Builder, fold: Fold, x: &Array, axes: &[usize]) -> Result<Array> {
-    let numbers = without_nans(b, x, if fold == Fold::Min { f64::INFINITY } else { f64::NEG_INFINITY }, Nans::Skip)?;
-    let best = b.fold(fold, &numbers, axes, x.ty)?;
-    if !x.ty.is_float() {
-        return Ok(best);
-    }
-    let (is_number, nan) = (is_number(b, x)?, b.weak_float(f64::NAN));
-    let has_number = b.fold(Fold::Max, &is_number, axes, Type::BOOL)?;
-    let best = b.choose(&has_number, &best, &nan)?;
-    b.missing_if_all_are(best, x, axes)
-}
-
-/// The terms of a mean, with how many of them count, in the type that they accumulate in.
-struct Sample {
-    terms: Array,
-    count: Array,
-    result: Type,
-    working: Type,
-}
-
-impl Sample {
-    fn new(b: &mut Builder, x: &Array, axes: &[usize], dtype: &Value, nans: Nans) -> Result<Sample> {
-        let x = b.as_requested(x, dtype)?;
-        if dtype.given().is_some() && !x.ty.is_float() {
-            return Err(b.error(Code::Type, "the `dtype` of a mean must be a float").with_mend("cast the result"));
-        }
-        let result = x.ty.fractional();
-        let working = result.with(result.dtype.widened());
-        let count = if nans == Nans::Skip && x.ty.is_float() {
-            let is_number = is_number(b, &x)?;
-            count(b, &is_number, axes)?
-        } else if b.has_missing {
-            let is_present = b.is_present(&x);
-            count(b, &is_present, axes)?
-        } else {
-            let count = b.element_count(&axes.iter().map(|&axis| x.shape[axis]).collect::<Vec<_>>())?;
-            b.size_value(count)
-        };
-        Ok(Sample { terms: without_nans(b, &x, 0.0, nans)?, count, result, working })
-    }
-
-    fn mean(&self, b: &mut Builder, axes: &[usize]) -> Result<Array> {
-        // Integers are quicker to add, and give the same sum as long as an f64 holds it exactly.
-        let sizes: Vec<_> = axes.iter().map(|&axis| self.terms.shape[axis]).collect();
-        let is_exact = !self.terms.ty.is_float() && b.sum_interval(self.terms.node, &sizes)?.magnitude() <= 1 << 53;
-        let total = b.fold(Fold::Sum, &self.terms, axes, if is_exact { Type::INT } else { self.working })?;
-        let mean = b.arithmetic(Op::Div, &total, &self.count, self.working)?;
-        b.missing_if_all_are(mean, &self.terms, axes)
-    }
-}
-
-fn average(b: &mut Builder, args: &[Value], nans: Nans) -> Result<Value> {
-    reduce(b, args, |b, x, axes| {
-        let sample = Sample::new(b, x, axes, &args[2], nans)?;
-        let mean = sample.mean(b, axes)?;
-        b.astype(&mean, sample.result)
-    })
-}
-
-/// The variance or its root, by two passes as in NumPy.
-fn spread(b: &mut Builder, args: &[Value], nans: Nans, takes_root: bool) -> Result<Value> {
-    reduce(b, args, |b, x, axes| {
-        let sample = Sample::new(b, x, axes, &args[2], nans)?;
-        let (mean, ty, zero) = (sample.mean(b, axes)?, sample.working, b.weak_int(0));
-        let mut deviation = b.arithmetic(Op::Sub, &sample.terms, &mean, ty)?;
-        if nans == Nans::Skip {
-            let is_number = is_number(b, x)?;
-            deviation = b.choose(&is_number, &deviation, &zero)?;
-        }
-        let squares = b.arithmetic(Op::Mul, &deviation, &deviation, ty)?;
-        let total = b.fold(Fold::Sum, &squares, axes, ty)?;
-        let total = b.missing_if_all_are(total, x, axes)?;
-        let mut freedom = sample.count.clone();
-        if let Some(lost) = args[3].given() {
-            let lost = b.array(lost)?;
-            freedom = b.apply(Operator::Subtract, &freedom, &lost)?;
-            freedom = extreme(b, Op::Max, &freedom, &zero)?;
-        }
-        b.map([&total, &freedom], ty, sample.result, |b, [total, freedom]| {
-            let variance = b.binary(Op::Div, total, freedom);
-            if takes_root { b.unary(Op::Sqrt, variance) } else { variance }
-        })
-    })
 }
 
 fn find(b: &mut Builder, args: &[Value], reduction: Reduction) -> Result<Value> {

@@ -1,9 +1,11 @@
 //! Matching a call's arguments to parameters, by Python's rules.
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::build::Builder;
 use crate::diagnostic::{Code, Result};
+use crate::syntax::ast::Passing;
 use crate::value::{GroupKind, Value};
 
 #[derive(Default)]
@@ -16,14 +18,6 @@ impl From<Vec<Value>> for Arguments<'_> {
     fn from(positional: Vec<Value>) -> Self {
         Arguments { positional, keywords: Vec::new() }
     }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Passing {
-    Either,
-    KeywordOnly,
-    /// A tuple of all the positional arguments that are left.
-    Rest,
 }
 
 pub(crate) struct Slot<'a> {
@@ -72,11 +66,19 @@ impl<'a> Signature<'a> {
             let plural = if most == 1 { "" } else { "s" };
             return Err(error(format!("takes {most} positional argument{plural}, not {given}")).with_mend(self.usage()));
         }
+        let named = self.slots.iter().zip(0..).filter(|(slot, _)| slot.passing != Passing::Rest);
+        let positions: FxHashMap<&str, usize> = match arguments.keywords.is_empty() {
+            true => FxHashMap::default(),
+            false => named.map(|(slot, position)| (slot.name, position)).collect(),
+        };
         for (keyword, value) in arguments.keywords {
-            let is_named = |slot: &Slot| slot.name == keyword && slot.passing != Passing::Rest;
-            let Some(position) = self.slots.iter().position(is_named) else {
+            let Some(&position) = positions.get(keyword) else {
                 let unknown = error(format!("has no parameter `{keyword}`")).with_mend(self.usage());
-                return Err(unknown.with_suggestion(keyword, self.slots.iter().map(|slot| slot.name)));
+                return Err(match keyword {
+                    "out" | "where" => unknown.with_mend("use the value, as in `where(b != 0, a / b, 0)`"),
+                    "dim" => unknown.with_suggestion("axis", positions.into_keys()),
+                    _ => unknown.with_suggestion(keyword, positions.into_keys()),
+                });
             };
             if bound[position].replace(value).is_some() {
                 return Err(error(format!("got two values for `{keyword}`")));

@@ -97,7 +97,7 @@ impl Lowering<'_> {
                     let outside = |reads: Span| reads.start < statement.span.start || reads.end > statement.span.end;
                     before.variables[position - PARTS] != Value::Unbound
                         || self.ast[name].reads.is_some_and(outside)
-                        || self.formula.names.captured.contains(&name)
+                        || self.is_captured(name)
                 }
                 None if position == Part::Steps as usize => before.flow[Part::Steps] != Value::Unbound,
                 None => position != Part::Left as usize && position != Part::Stopped as usize,

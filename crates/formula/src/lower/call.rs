@@ -2,13 +2,13 @@
 
 use miniptx_ir::{Graph, Span};
 
+use super::Lowering;
 use super::flow::{Flow, Part};
-use super::{Frame, Lowering};
 use crate::build::{Array, Trap};
 use crate::diagnostic::{Code, Result};
-use crate::library::signature::{Arguments, Passing, Signature, Slot};
-use crate::library::{self, WRAPPING};
-use crate::syntax::ast::{Argument, ClassId, ExprId, ExprKind, FunctionId, Parameter, Symbol};
+use crate::library::signature::{Arguments, Signature, Slot};
+use crate::library::{self, Builtin, WRAPPING};
+use crate::syntax::ast::{Argument, ClassId, ExprId, ExprKind, Function, FunctionId, Parameter, Symbol};
 use crate::syntax::lexer::text_at;
 use crate::types::{Casting, Type, named_type};
 use crate::value::{GroupKind, Value};
@@ -39,10 +39,10 @@ pub(super) struct CallKey {
 
 /// A call's value, and the assertions that the value could not take along.
 #[derive(Clone)]
-pub(super) struct Returned(Value, Array);
+pub(super) struct Returned(pub Value, pub Array);
 
 impl<'a> Lowering<'a> {
-    fn defaults(&mut self, parameters: &[Parameter]) -> Result<Vec<Option<Value>>> {
+    pub(super) fn defaults(&mut self, parameters: &[Parameter]) -> Result<Vec<Option<Value>>> {
         parameters.iter().map(|parameter| parameter.default.map(|value| self.expression(value)).transpose()).collect()
     }
 
@@ -65,10 +65,9 @@ impl<'a> Lowering<'a> {
         let was_wrapping = self.builder.wrapping;
         self.builder.wrapping |= function == Value::Builtin(WRAPPING);
         for argument in written {
-            let value = self.expression(argument.value)?;
             match argument.keyword {
-                Some(keyword) => arguments.keywords.push((self.spelling(keyword), value)),
-                None => arguments.positional.push(value),
+                Some(keyword) => arguments.keywords.push((self.spelling(keyword), self.expression(argument.value)?)),
+                None => self.push_item(argument.value, &mut arguments.positional)?,
             }
         }
         self.builder.wrapping = was_wrapping;
@@ -101,13 +100,17 @@ impl<'a> Lowering<'a> {
                 arguments.positional.push(owner);
                 Ok((method, self.spelling(name)))
             }
-            _ => Ok((self.expression(id)?, text_at(self.formula.source(), self.ast[id].mark))),
+            _ => Ok((self.expression(id)?, text_at(self.module.source(), self.ast[id].mark))),
         }
     }
 
     fn method(&self, owner: &Value, name: Symbol) -> Option<Value> {
         match owner {
             Value::Array(_) => library::find_method(self.spelling(name)).map(Value::Builtin),
+            Value::Builtin(_) => match library::find(None, &format!("_ufunc_{}", self.spelling(name)))? {
+                library::Item::Function(method) => Some(Value::Builtin(method)),
+                _ => None,
+            },
             Value::Group(record) if let GroupKind::Record(class) = record.kind => {
                 let record_type = &self.records[class];
                 let position = self.ast[record_type.class].methods.iter().rposition(|method| method.0 == name);
@@ -118,10 +121,11 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn apply(&mut self, function: &Value, name: &str, mut arguments: Arguments) -> Result<Value> {
+    pub(super) fn apply(&mut self, function: &Value, name: &str, mut arguments: Arguments) -> Result<Value> {
         self.spend(arguments.positional.iter().map(Value::weight).sum())?;
         match *function {
-            Value::Builtin(builtin) => self.builder.call_builtin(builtin, name, arguments),
+            Value::Builtin(Builtin::Native(row)) => self.builder.call_native(row, name, arguments),
+            Value::Builtin(Builtin::Composite(composite)) => self.call_composite(composite, name, arguments),
             Value::Type(ty) => {
                 let values = Signature::parse(name, "x", &mut self.builder).bind(arguments, &self.builder)?;
                 self.cast(&values[0], ty)
@@ -155,8 +159,9 @@ impl<'a> Lowering<'a> {
     fn cast(&mut self, value: &Value, ty: Type) -> Result<Value> {
         match value {
             Value::Big(_) if ty == Type::INT => Ok(value.clone()),
-            Value::String(text) if let (Type::FLOAT, Ok(number)) = (ty, text.parse()) => {
-                Ok(self.builder.weak_float(number).into())
+            Value::String(text) if let (true, Ok(number)) = (ty.is_float(), text.parse()) => {
+                let number = self.builder.weak_float(number);
+                self.builder.astype(&number, ty).map(Value::Array)
             }
             _ => {
                 let array = self.builder.array(value)?;
@@ -165,14 +170,19 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn signature<'s>(&self, function: &'s str, parameters: &[Parameter], defaults: &[Option<Value>]) -> Signature<'s>
+    pub(super) fn signature<'s>(
+        &self,
+        function: &'s str,
+        parameters: &[Parameter],
+        defaults: &[Option<Value>],
+    ) -> Signature<'s>
     where
         'a: 's,
     {
         let slot = |(parameter, default): (&Parameter, &Option<Value>)| Slot {
             name: self.spelling(parameter.name),
             default: default.clone(),
-            passing: if parameter.keyword_only { Passing::KeywordOnly } else { Passing::Either },
+            passing: parameter.passing,
         };
         Signature { function, slots: parameters.iter().zip(defaults).map(slot).collect() }
     }
@@ -211,36 +221,39 @@ impl<'a> Lowering<'a> {
         if let Some(returned) = self.inlined.get(&key) {
             return Ok(returned.clone());
         }
-        let (outer, place) = (self.context, self.builder.place());
-        if outer.calls >= MAX_CALL_DEPTH {
+        if self.context.calls >= MAX_CALL_DEPTH {
             let error =
                 self.builder.error(Code::Recursion, format!("recursion passes the limit of {MAX_CALL_DEPTH} calls"));
             return Err(error.with_mend("only constants can end a recursion: where data decides, write a loop"));
         }
         let effects = |this: &Self| (this.steps.len(), this.builder.crossings.len(), this.flow[Part::Steps].clone());
-        let (before, closures) = (effects(self), self.closures.len());
-        let mut outer_flow = std::mem::replace(&mut self.flow, Flow::new(before.2.clone()));
-        let returned = self.run_body(closure, &key.arguments)?;
+        let (before, Closure { function, frame, .. }) = (effects(self), &self.closures[closure]);
+        let returned = self.run_function(&self.ast[*function], Some(*frame), &key.arguments)?;
         if effects(self) == before {
             self.inlined.insert(key, returned.clone());
         }
-        if self.closures.len() == closures {
-            self.frames.pop();
-        }
+        Ok(returned)
+    }
+
+    /// Lowers `function`, which was defined in the frame `parent`, with a value for each parameter.
+    pub(super) fn run_function(
+        &mut self,
+        function: &'a Function,
+        parent: Option<usize>,
+        arguments: &[Value],
+    ) -> Result<Returned> {
+        let (steps, place) = (self.flow[Part::Steps].clone(), self.builder.place());
+        let mut outer_flow = std::mem::replace(&mut self.flow, Flow::new(steps));
+        self.context.calls += 1;
+        let returned = self.in_frame(parent, &function.bindings, |this| this.run_body(function, arguments))?;
+        self.context.calls -= 1;
         outer_flow[Part::Steps] = self.flow[Part::Steps].clone();
-        (self.flow, self.context) = (outer_flow, outer);
+        self.flow = outer_flow;
         self.builder.move_to(place);
         Ok(returned)
     }
 
-    fn run_body(&mut self, closure: usize, arguments: &[Value]) -> Result<Returned> {
-        let Closure { function, frame, .. } = self.closures[closure];
-        let function = &self.ast[function];
-        self.spend(function.bindings.len())?;
-        let variables = function.bindings.iter().map(|&name| (name, Value::Unbound)).collect();
-        self.frames.push(Frame { variables, parent: Some(frame), bindings: &function.bindings });
-        self.context.frame = self.frames.len() - 1;
-        self.context.calls += 1;
+    fn run_body(&mut self, function: &Function, arguments: &[Value]) -> Result<Returned> {
         for (parameter, value) in function.parameters.iter().zip(arguments) {
             let value = self.annotated(value.clone(), parameter.annotation)?;
             self.bind(parameter.name, value);

@@ -6,23 +6,11 @@ use smallvec::SmallVec;
 use super::Lowering;
 use super::flow::Condition;
 use crate::build::{Array, Subscript};
-use crate::diagnostic::{Code, Diagnostic, Result};
+use crate::diagnostic::{Code, Result};
 use crate::library;
 use crate::operator::weak_bool;
-use crate::syntax::ast::{Comparison, ExprId, ExprKind, Operator, Symbol};
-use crate::types::Type;
+use crate::syntax::ast::{Comparison, ExprId, ExprKind, Operator};
 use crate::value::{GroupKind, Value};
-
-/// An array's attributes, and the function that gives each.
-const ATTRIBUTES: [(&str, &str); 7] = [
-    ("shape", "shape"),
-    ("size", "size"),
-    ("ndim", "ndim"),
-    ("T", "transpose"),
-    ("mT", "matrix_transpose"),
-    ("real", "real"),
-    ("imag", "imag"),
-];
 
 impl Lowering<'_> {
     pub(super) fn expression(&mut self, id: ExprId) -> Result<Value> {
@@ -40,11 +28,18 @@ impl Lowering<'_> {
                 _ => {
                     let right = self.expression(right)?;
                     self.move_to(id);
-                    self.builder.binary_operator(operator, &value, &right)?
+                    self.binary(operator, &value, &right)?
                 }
             };
         }
         self.context.stack.leave();
+        Ok(value)
+    }
+
+    /// An operator, with the work that it does on sequences paid for.
+    fn binary(&mut self, operator: Operator, left: &Value, right: &Value) -> Result<Value> {
+        let value = self.builder.binary_operator(operator, left, right)?;
+        self.spend(left.weight().max(right.weight()).max(value.weight()) - 1)?;
         Ok(value)
     }
 
@@ -53,7 +48,7 @@ impl Lowering<'_> {
     }
 
     /// The value of `operand`, leaving the place at `id`.
-    fn operand_of(&mut self, id: ExprId, operand: ExprId) -> Result<Value> {
+    pub(super) fn operand_of(&mut self, id: ExprId, operand: ExprId) -> Result<Value> {
         let value = self.expression(operand)?;
         self.move_to(id);
         Ok(value)
@@ -74,7 +69,7 @@ impl Lowering<'_> {
                 let name = self.spelling(name);
                 let item = library::find(Some(module), name).ok_or_else(|| {
                     let error = self.builder.error(Code::UnknownFunction, format!("formulas have no `{name}`"));
-                    error.with_suggestion(name, library::library_names())
+                    library::explain_absence(error.with_suggestion(name, library::library_names()), name)
                 })?;
                 Ok(self.builder.library_value(item))
             }
@@ -97,19 +92,17 @@ impl Lowering<'_> {
                 let (owner, index) = (self.expression(owner)?, self.operand_of(id, index)?);
                 self.subscript(&owner, &index)
             }
-            ExprKind::Slice(bounds) => self.group(id, GroupKind::Slice, bounds.iter().copied()),
-            ExprKind::Tuple(items) => self.group(id, GroupKind::Tuple, items.iter().copied().map(Some)),
-            ExprKind::List(items) => self.group(id, GroupKind::List, items.iter().copied().map(Some)),
+            ExprKind::Slice(bounds) => {
+                let bounds = bounds.map(|bound| bound.map_or(Ok(Value::None), |bound| self.operand_of(id, bound)));
+                self.builder.group(GroupKind::Slice, bounds.into_iter().collect::<Result<_>>()?)
+            }
+            ExprKind::Tuple(items) => self.display(id, GroupKind::Tuple, items),
+            ExprKind::List(items) => self.display(id, GroupKind::List, items),
+            ExprKind::Starred(_) => self.display(id, GroupKind::Tuple, &[id]),
+            &ExprKind::Comprehension(clause) => self.comprehension(id, GroupKind::List, &self.ast[clause]),
+            &ExprKind::Generator(clause) => self.comprehension(id, GroupKind::Generator, &self.ast[clause]),
             ExprKind::Lambda(function) => self.closure(*function).map(Value::Function),
         }
-    }
-
-    fn group(&mut self, id: ExprId, kind: GroupKind, items: impl Iterator<Item = Option<ExprId>>) -> Result<Value> {
-        let mut values = Vec::new();
-        for item in items {
-            values.push(item.map_or(Ok(Value::None), |item| self.operand_of(id, item))?);
-        }
-        self.builder.group(kind, values)
     }
 
     /// As in Python, the outcome is one of the operands.
@@ -151,7 +144,7 @@ impl Lowering<'_> {
             }
             let right = self.expression(right)?;
             self.builder.move_to(mark);
-            let holds = self.builder.binary_operator(operator, &left, &right)?;
+            let holds = self.binary(operator, &left, &right)?;
             let holds = self.builder.condition(&holds)?;
             all = self.builder.choose(&all, &holds, &Array::scalar(Graph::FALSE, all.ty))?;
             left = right;
@@ -159,51 +152,14 @@ impl Lowering<'_> {
         Ok(all.into())
     }
 
-    pub(super) fn attribute(&mut self, owner: &Value, name: Symbol) -> Result<Value> {
-        let spelling = self.spelling(name);
-        let unknown = |this: &Self| -> Diagnostic {
-            this.builder.error(Code::UnknownAttribute, format!("{} has no attribute `{spelling}`", owner.describe()))
-        };
-        if let Value::Group(record) = owner
-            && let GroupKind::Record(class) = record.kind
-        {
-            let class = &self.ast[self.records[class].class];
-            let fields = class.fields.iter().map(|field| field.name);
-            let position = fields.clone().position(|field| field == name).ok_or_else(|| {
-                let names = fields.chain(class.methods.iter().map(|method| method.0));
-                unknown(self).with_suggestion(spelling, names.map(|name| self.spelling(name)))
-            })?;
-            return Ok(record.items[position].clone());
-        }
-        let Value::Array(array) = owner else { return Err(unknown(self)) };
-        let function = ATTRIBUTES.iter().find(|attribute| attribute.0 == spelling);
-        match function.and_then(|attribute| library::find(None, attribute.1)) {
-            Some(library::Item::Function(function)) => {
-                self.builder.call_builtin(function, spelling, vec![owner.clone()].into())
-            }
-            _ if spelling == "dtype" => Ok(Value::Type(Type::strong(array.ty.dtype))),
-            _ if library::find_method(spelling).is_some() => {
-                Err(unknown(self).with_mend(format!("call it: `.{spelling}()`")))
-            }
-            _ if library::find_callable(spelling).is_some() => {
-                Err(unknown(self).with_mend(format!("write `{spelling}(x)`")))
-            }
-            _ => {
-                let names = ATTRIBUTES.iter().map(|attribute| attribute.0).chain(library::method_names());
-                Err(unknown(self).with_suggestion(spelling, names))
-            }
-        }
-    }
-
     fn subscript(&mut self, owner: &Value, index: &Value) -> Result<Value> {
         if let Some(items) = owner.sequence() {
             return match self.subscript_item(index)? {
                 Subscript::Lookup(index) => self.builder.pick(items, &index),
                 Subscript::Slice(bounds) => {
+                    let items = self.builder.slice_items(items, bounds)?;
                     self.spend(items.len())?;
-                    let kind =
-                        if owner.items_of(GroupKind::List).is_some() { GroupKind::List } else { GroupKind::Tuple };
-                    Ok(Value::group(kind, self.builder.slice_items(items, bounds)?))
+                    Ok(Value::group(owner.sequence_kind(), items))
                 }
                 _ => Err(self.builder.expected("an integer or a slice", index)),
             };

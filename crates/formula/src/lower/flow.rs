@@ -2,7 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
-use miniptx_ir::{Graph, Op, Span, Symbol as CallSymbol};
+use miniptx_ir::{Graph, Id, Op, Span, Symbol as CallSymbol};
 
 use super::Lowering;
 use crate::build::{Array, Fold};
@@ -91,15 +91,20 @@ impl Lowering<'_> {
     /// A condition is known if it is constant, or asks only about sizes.
     pub(super) fn condition(&mut self, value: &Value) -> Result<Condition> {
         let condition = Array { ty: Type::BOOL, ..self.builder.condition(value)? };
-        let graph = self.builder.graph();
-        let is_number = |id| matches!(graph.op(id), Op::Param(CallSymbol::Number(_)));
-        if condition.rank() > 0
-            || !graph.is_invariant(condition.node)
-            || graph.reachable(&[condition.node]).into_iter().any(is_number)
-        {
+        let is_fixed = condition.rank() == 0 && self.builder.is_fixed(condition.node);
+        if !is_fixed || (!self.builder.in_library && !self.decides_numbers && self.reads_numbers(condition.node)) {
             return Ok(Condition::Varies(condition));
         }
         Ok(Condition::Known(self.builder.program.decide(condition.node)))
+    }
+
+    fn reads_numbers(&mut self, root: Id) -> bool {
+        let (graph, known) = (self.builder.graph(), &mut self.reads_numbers);
+        for id in graph.post_order(&[root], |id| !known.contains_key(&id)) {
+            let is_number = matches!(graph.op(id), Op::Param(CallSymbol::Number(_)));
+            known.insert(id, is_number || graph.sources(id).iter().any(|source| known[source]));
+        }
+        known[&root]
     }
 
     /// The names at `positions` among the scope's bindings, each once.

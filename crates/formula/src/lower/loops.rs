@@ -118,13 +118,13 @@ impl Lowering<'_> {
         self.builder.program.buffers[buffers..].iter_mut().for_each(|buffer| buffer.shape = empty.clone());
     }
 
-    /// Lowers each iteration by itself. Returns false if their number is not constant, or is too large.
+    /// Lowers each iteration by itself. Returns false if their number is not fixed, or is too large.
     fn unroll(&mut self, header: &Header, body: &[StmtId], names: &[Symbol], span: Span) -> Result<bool> {
         let count = match header {
             Header::While(_) => MAX_UNROLLED as usize,
             Header::Listed { items, .. } => items.len(),
-            Header::Counted { count, .. } => match self.builder.graph().as_int(count.node) {
-                Some(constant) if constant <= MAX_UNROLLED.into() && count.rank() == 0 => constant as usize,
+            Header::Counted { count, .. } => match self.builder.constant(&count.clone().into(), "the count") {
+                Ok(count @ ..=MAX_UNROLLED) => count as usize,
                 _ => return Ok(false),
             },
         };

@@ -1,24 +1,27 @@
 //! Runs a formula symbolically. Names, tuples and functions exist only here; what is left is a graph over the inputs.
 
+mod attribute;
 mod body;
 mod call;
 mod carried;
 mod close;
+mod composite;
 mod counter;
 mod expression;
 mod flow;
+mod items;
 mod loops;
 mod results;
 mod statement;
 
-use miniptx_ir::{Argument, Call, DType, Nest, Op, Program, Span, Step, Symbol as CallSymbol};
+use miniptx_ir::{Argument, Call, DType, Id, Nest, Op, Program, Span, Step, Symbol as CallSymbol};
 use rustc_hash::FxHashMap;
 
 use self::call::{CallKey, Closure, RecordType, Returned};
 use self::flow::Flow;
 use crate::build::{Array, Builder, Trap};
 use crate::diagnostic::{Code, Diagnostic, Result};
-use crate::formula::{Ending, Formula, Input};
+use crate::formula::{Ending, Formula, Input, Module};
 use crate::stack::{Stack, with_room};
 use crate::syntax::ast::{Ast, Symbol};
 use crate::types::{Casting, Type};
@@ -53,13 +56,28 @@ pub fn is_elementwise(formula: &Formula, call: &Call, options: &Options) -> Resu
     run(formula, call, options).map(|builder| !builder.uses_shapes)
 }
 
+/// A plain number steers the kernel if it can, so that a new value compiles nothing. Where its paths turn out to
+/// differ in shape or structure, it has to steer the compiler instead.
 fn run(formula: &Formula, call: &Call, options: &Options) -> Result<Builder> {
+    let has_numbers = call.arguments.iter().any(|argument| matches!(argument, Argument::Number(_)));
+    let may_help = [Code::Shape, Code::Branches, Code::Loop, Code::NotConstant, Code::Recursion];
+    match attempt(formula, call, options, false) {
+        Err(error) if has_numbers && may_help.iter().any(|&code| error.is(code)) => {
+            attempt(formula, call, options, true)
+        }
+        outcome => outcome,
+    }
+}
+
+fn attempt(formula: &Formula, call: &Call, options: &Options, decides_numbers: bool) -> Result<Builder> {
     with_room(|stack| {
         let ast = formula.module.ast();
         let mut lowering = Lowering {
             formula,
+            module: &formula.module,
             ast,
             keeps_names: options.keep_names,
+            decides_numbers,
             builder: Builder::new(call.clone()),
             frames: vec![Frame { variables: FxHashMap::default(), parent: None, bindings: &ast.top_bindings }],
             closures: Vec::new(),
@@ -68,6 +86,7 @@ fn run(formula: &Formula, call: &Call, options: &Options) -> Result<Builder> {
             epoch: 0,
             partial_reads: 0,
             work: 0,
+            reads_numbers: FxHashMap::default(),
             flow: Flow::new(Value::Unbound),
             conditions: Vec::new(),
             context: Context { frame: 0, calls: 0, loops: 0, first_condition: 0, stack },
@@ -88,8 +107,12 @@ fn run(formula: &Formula, call: &Call, options: &Options) -> Result<Builder> {
 
 struct Lowering<'a> {
     formula: &'a Formula,
+    /// The text being lowered, which is the formula's or the library's, and its tree.
+    module: &'a Module,
     ast: &'a Ast,
     keeps_names: bool,
+    /// Whether conditions on plain numbers are settled under guards.
+    decides_numbers: bool,
     builder: Builder,
     /// The top level, the calls under way, and finished calls that closures still see.
     frames: Vec<Frame<'a>>,
@@ -101,6 +124,8 @@ struct Lowering<'a> {
     /// How often a variable was read that only some paths had set.
     partial_reads: usize,
     work: usize,
+    /// For each fixed node that a condition has reached, whether it depends on a plain number.
+    reads_numbers: FxHashMap<Id, bool>,
     flow: Flow,
     /// What must hold for an element to be here.
     conditions: Vec<Array>,
@@ -128,7 +153,12 @@ struct Frame<'a> {
 
 impl<'a> Lowering<'a> {
     fn spelling(&self, name: Symbol) -> &'a str {
-        self.formula.module.spelling(name)
+        self.module.spelling(name)
+    }
+
+    /// Whether some function reads a variable of this name from a scope around it. None of the library's does.
+    fn is_captured(&self, name: Symbol) -> bool {
+        !self.builder.in_library && self.formula.names.captured.contains(&name)
     }
 
     fn spend(&mut self, work: usize) -> Result<()> {
@@ -189,9 +219,29 @@ impl<'a> Lowering<'a> {
         }
     }
 
+    /// Runs `body` in a new frame within `parent`, whose `bindings` have no values yet.
+    fn in_frame<T>(
+        &mut self,
+        parent: Option<usize>,
+        bindings: &'a [Symbol],
+        body: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        self.spend(bindings.len())?;
+        let variables = bindings.iter().map(|&name| (name, Value::Unbound)).collect();
+        let (outer, closures) = (std::mem::replace(&mut self.context.frame, self.frames.len()), self.closures.len());
+        self.frames.push(Frame { variables, parent, bindings });
+        let outcome = body(self)?;
+        if self.closures.len() == closures {
+            self.frames.truncate(self.context.frame);
+        }
+        self.context.frame = outer;
+        Ok(outcome)
+    }
+
     /// An assignment that a debugger is to see, as opposed to one that only goes back to an earlier state.
     fn bind(&mut self, name: Symbol, mut value: Value) {
         if self.keeps_names
+            && !self.builder.in_library
             && let Value::Array(array) = &mut value
         {
             array.node = self.builder.named(self.spelling(name), array.node);
@@ -201,7 +251,7 @@ impl<'a> Lowering<'a> {
 
     fn assign(&mut self, name: Symbol, value: Value) {
         let old = self.frames[self.context.frame].variables.insert(name, value);
-        if old.is_some_and(|old| old != Value::Unbound) && self.formula.names.captured.contains(&name) {
+        if old.is_some_and(|old| old != Value::Unbound) && self.is_captured(name) {
             self.epoch += 1;
         }
     }

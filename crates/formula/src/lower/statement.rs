@@ -1,13 +1,13 @@
 //! Statements.
 
-use miniptx_ir::Op;
+use miniptx_ir::{Graph, Op};
 
 use super::Lowering;
 use super::flow::{Condition, Part};
 use super::loops::Header;
 use crate::build::{Array, Trap};
 use crate::diagnostic::{Code, Result};
-use crate::syntax::ast::{Block, ExprId, ExprKind, Stmt, StmtId, StmtKind};
+use crate::syntax::ast::{Block, ExprId, Stmt, StmtId, StmtKind};
 use crate::types::Type;
 use crate::value::Value;
 
@@ -62,38 +62,24 @@ impl Lowering<'_> {
                 let header = Header::over(*target, &items, &mut self.builder)?;
                 self.loop_statement(statement, &header, body)?;
             }
-            StmtKind::Assert(condition, why) => {
-                let condition = self.expression(*condition)?;
-                self.builder.move_to(statement.span);
-                let holds = self.builder.condition(&condition)?;
-                let (failed, fine) = (self.builder.unary(Op::Not, holds.node), Array::flag(true).node);
-                let checked = self.builder.check(fine, failed, Trap::Assert(why.clone()));
-                let checked = if checked == fine { self.builder.tainted_by(fine, holds.node) } else { checked };
-                if checked != fine {
-                    self.assert(&holds.with(checked, Type::BOOL))?;
-                }
-            }
+            StmtKind::Assert(condition, why) => self.assert_statement(statement, *condition, why.as_deref())?,
         }
         Ok(())
     }
 
-    pub(super) fn assign_to(&mut self, target: ExprId, value: Value) -> Result<()> {
-        let mut pending = smallvec::SmallVec::from_buf([(target, value)]);
-        while let Some((target, value)) = pending.pop() {
-            if let ExprKind::Name(name) = self.ast[target].kind {
-                self.move_to(target);
-                self.bind(name, value);
-                continue;
-            }
-            self.move_to(target);
-            let (targets, items) = (self.ast.operands(target), self.builder.unpack(&value)?);
-            if targets.len() != items.len() {
-                let message = format!("there are {} values to unpack into {} names", items.len(), targets.len());
-                return Err(self.builder.error(Code::Shape, message));
-            }
-            pending.extend(targets.into_iter().zip(items).rev());
+    fn assert_statement(&mut self, statement: &Stmt, condition: ExprId, why: Option<&str>) -> Result<()> {
+        let condition = self.expression(condition)?;
+        self.builder.move_to(statement.span);
+        if self.builder.in_library && matches!(self.condition(&condition)?, Condition::Known(false)) {
+            return Err(self.builder.error(Code::Arguments, why.unwrap_or_default()));
         }
-        Ok(())
+        let holds = self.builder.condition(&condition)?;
+        let failed = self.builder.unary(Op::Not, holds.node);
+        let checked = match self.builder.check(Graph::TRUE, failed, Trap::Assert(why.map(Into::into))) {
+            Graph::TRUE => self.builder.tainted_by(Graph::TRUE, holds.node),
+            checked => checked,
+        };
+        if checked == Graph::TRUE { Ok(()) } else { self.assert(&holds.with(checked, Type::BOOL)) }
     }
 
     fn if_statement(&mut self, statement: &Stmt, arms: &[(ExprId, Block)], otherwise: &Block) -> Result<()> {

@@ -29,6 +29,7 @@ arena_ids! {
     StmtId in statements: Stmt;
     FunctionId in functions: Function;
     ClassId in classes: Class;
+    ClauseId in clauses: Clause;
 }
 
 #[derive(Debug, Default)]
@@ -38,6 +39,7 @@ pub(crate) struct Ast {
     pub statements: Vec<Stmt>,
     pub functions: Vec<Function>,
     pub classes: Vec<Class>,
+    pub clauses: Vec<Clause>,
     pub top: Block,
     /// Each binding of a name at the top level, in the order of the text.
     pub top_bindings: Vec<Symbol>,
@@ -85,7 +87,24 @@ pub(crate) enum ExprKind {
     Slice([Option<ExprId>; 3]),
     Tuple(Box<[ExprId]>),
     List(Box<[ExprId]>),
+    /// `*items`, among arguments, items or targets.
+    Starred(ExprId),
+    /// `[element for ...]`, by its first clause.
+    Comprehension(ClauseId),
+    /// `(element for ...)`, likewise.
+    Generator(ClauseId),
     Lambda(FunctionId),
+}
+
+/// One `for target in iterable if filter` of a comprehension. It is a scope for all its parts but the iterable.
+#[derive(Debug)]
+pub(crate) struct Clause {
+    pub target: ExprId,
+    pub iterable: ExprId,
+    pub filters: Box<[ExprId]>,
+    /// The element, or if another clause follows, its comprehension starred.
+    pub element: ExprId,
+    pub bindings: Vec<Symbol>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -118,6 +137,8 @@ pub(crate) enum Operator {
     NotEqual,
     Is,
     IsNot,
+    In,
+    NotIn,
     BitOr,
     BitXor,
     BitAnd,
@@ -164,6 +185,8 @@ impl Operator {
             Self::NotEqual => ("!=", Precedence::Comparison),
             Self::Is => ("is", Precedence::Comparison),
             Self::IsNot => ("is not", Precedence::Comparison),
+            Self::In => ("in", Precedence::Comparison),
+            Self::NotIn => ("not in", Precedence::Comparison),
             Self::BitOr => ("|", Precedence::BitOr),
             Self::BitXor => ("^", Precedence::BitXor),
             Self::BitAnd => ("&", Precedence::BitAnd),
@@ -264,7 +287,15 @@ pub(crate) struct Parameter {
     pub span: Span,
     pub annotation: Option<ExprId>,
     pub default: Option<ExprId>,
-    pub keyword_only: bool,
+    pub passing: Passing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Passing {
+    Either,
+    KeywordOnly,
+    /// A tuple of all the positional arguments that are left.
+    Rest,
 }
 
 /// A `NamedTuple` record.
@@ -276,12 +307,13 @@ pub(crate) struct Class {
 }
 
 impl Ast {
-    /// The operands of an expression, in the order of the text. A lambda's body is not among them.
+    /// The operands of an expression, in the order of the text. What lies in a scope of its own is not among them.
     pub fn operands(&self, id: ExprId) -> SmallVec<[ExprId; 4]> {
         use ExprKind::*;
         match &self[id].kind {
             Integer(_) | Float(_) | Bool(_) | String(_) | None | Ellipsis | Name(_) | Library(..) => SmallVec::new(),
-            Unary(_, operand) | Attribute(operand, _) => SmallVec::from_slice(&[*operand]),
+            Unary(_, operand) | Attribute(operand, _) | Starred(operand) => SmallVec::from_slice(&[*operand]),
+            Comprehension(clause) | Generator(clause) => SmallVec::from_slice(&[self[*clause].iterable]),
             Binary(_, left, right) | Subscript(left, right) => SmallVec::from_slice(&[*left, *right]),
             Compare(first, rest) => std::iter::once(*first).chain(rest.iter().map(|next| next.right)).collect(),
             Conditional { then, condition, otherwise } => SmallVec::from_slice(&[*then, *condition, *otherwise]),

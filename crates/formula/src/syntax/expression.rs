@@ -1,36 +1,16 @@
 //! Expressions, by precedence climbing.
 
 use miniptx_ir::Span;
-use num_bigint::BigInt;
 
-use super::ast::{Argument, Comparison, ExprId, ExprKind, Library, Operator, Precedence, StmtKind, Unary};
+use super::ast::{Comparison, ExprId, ExprKind, Operator, Precedence, StmtKind, Unary};
+use super::import::library_named;
 use super::lexer::{Kind, too_deep};
-use super::parser::{Parser, unsupported};
+use super::literal::{number, string};
+use super::parser::Parser;
+use crate::MAX_NESTING;
 use crate::diagnostic::{Code, Diagnostic, Result};
-use crate::types::named_type;
-use crate::value::too_many_bits;
-use crate::{MAX_INTEGER_BITS, MAX_NESTING};
 
 impl Parser<'_> {
-    /// One item, or a tuple of several without parentheses.
-    pub fn tuple_of(&mut self, item: fn(&mut Self) -> Result<ExprId>) -> Result<ExprId> {
-        let start = self.token().span;
-        let first = item(self)?;
-        if self.kind() != Kind::Comma {
-            return Ok(first);
-        }
-        let mut items = vec![first];
-        while self.eat(Kind::Comma) && (self.kind() == Kind::Colon || !self.at_end_of_item()) {
-            items.push(item(self)?);
-        }
-        Ok(self.push(ExprKind::Tuple(items.into()), self.since(start)))
-    }
-
-    pub fn at_end_of_item(&self) -> bool {
-        use Kind::*;
-        matches!(self.kind(), Comma | Colon | CloseParen | CloseBracket | Newline | Semicolon | Assign | In)
-    }
-
     pub fn expression(&mut self) -> Result<ExprId> {
         let start = self.token().span;
         if self.kind() == Kind::Lambda {
@@ -48,7 +28,7 @@ impl Parser<'_> {
     }
 
     /// Parses one level deeper where there is no bracket for the lexer to count.
-    fn chained(&mut self, parse: impl FnOnce(&mut Self) -> Result<ExprId>) -> Result<ExprId> {
+    pub fn chained(&mut self, parse: impl FnOnce(&mut Self) -> Result<ExprId>) -> Result<ExprId> {
         self.chained += 1;
         if self.chained > MAX_NESTING {
             return Err(too_deep(self.token().span));
@@ -65,7 +45,7 @@ impl Parser<'_> {
         let start = self.token().span;
         self.stack.enter(start)?;
         let mut left = self.unary(floor)?;
-        while let Kind::Operator(operator) = self.kind()
+        while let Some(operator) = self.operator()
             && operator.precedence() > floor
         {
             if operator.precedence() == Precedence::Comparison {
@@ -83,14 +63,32 @@ impl Parser<'_> {
         Ok(left)
     }
 
+    /// The binary operator that starts here.
+    fn operator(&self) -> Option<Operator> {
+        match self.kind() {
+            Kind::Operator(Operator::Is) if self.kind_after() == Kind::Not => Some(Operator::IsNot),
+            Kind::Operator(operator) => Some(operator),
+            Kind::In => Some(Operator::In),
+            Kind::Not if self.kind_after() == Kind::In => Some(Operator::NotIn),
+            _ => None,
+        }
+    }
+
     fn comparisons(&mut self, first: ExprId, start: Span) -> Result<ExprId> {
         let mut rest = Vec::new();
-        while let Kind::Operator(operator) = self.kind()
+        while let Some(operator) = self.operator()
             && operator.precedence() == Precedence::Comparison
         {
             let mark = self.advance();
-            let operator = if operator == Operator::Is && self.eat(Kind::Not) { Operator::IsNot } else { operator };
-            rest.push(Comparison { operator, mark, right: self.tighter_than(Precedence::Comparison)? });
+            if matches!(operator, Operator::IsNot | Operator::NotIn) {
+                self.advance();
+            }
+            let operand_start = self.token().span.start;
+            let right = self.tighter_than(Precedence::Comparison)?;
+            if self.operator().is_some_and(|next| next.precedence() == Precedence::Comparison) {
+                self.refuse_missing_parentheses(right, operand_start)?;
+            }
+            rest.push(Comparison { operator, mark, right });
         }
         let mark = rest[0].mark;
         let kind = match rest[..] {
@@ -98,6 +96,21 @@ impl Parser<'_> {
             _ => ExprKind::Compare(first, rest.into()),
         };
         Ok(self.push_marked(kind, self.since(start), mark))
+    }
+
+    /// `x > 0 & x < 5` is a chain around `0 & x`, which nobody means. The chain's `middle` was read from `start`.
+    fn refuse_missing_parentheses(&self, middle: ExprId, start: u32) -> Result<()> {
+        match self.ast[middle].kind {
+            ExprKind::Binary(operator @ (Operator::BitAnd | Operator::BitOr), left, _)
+                if self.ast[middle].span.start == start && matches!(self.ast[left].kind, ExprKind::Integer(_)) =>
+            {
+                let message = format!("this `{operator}` binds more tightly than the comparisons around it");
+                let mend =
+                    format!("write `(a > 0) {operator} (b > 0)`, or if that is meant, `a > (0 {operator} b) > 0`");
+                Err(Diagnostic::new(Code::Ambiguous, self.ast[middle].mark, message).with_mend(mend))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn unary(&mut self, floor: Precedence) -> Result<ExprId> {
@@ -144,38 +157,6 @@ impl Parser<'_> {
         }
     }
 
-    fn arguments(&mut self, callee: ExprId) -> Result<Box<[Argument]>> {
-        let is_astype =
-            matches!(self.ast[callee].kind, ExprKind::Attribute(_, name) if self.spelling(name) == "astype");
-        let mut arguments: Vec<Argument> = Vec::new();
-        self.advance();
-        while !self.eat(Kind::CloseParen) {
-            let span = self.token().span;
-            if matches!(self.kind(), Kind::Operator(Operator::Multiply | Operator::Power)) {
-                return Err(unsupported(span, "starred arguments", "write each argument out"));
-            }
-            let mut keyword = None;
-            if self.kind_after() == Kind::Assign {
-                keyword = Some(self.name()?.0);
-                self.advance();
-            } else if arguments.last().is_some_and(|last| last.keyword.is_some()) {
-                return Err(Diagnostic::new(Code::Syntax, span, "a positional argument follows a keyword argument"));
-            }
-            let value = self.expression()?;
-            if keyword.map_or(is_astype, |keyword| self.spelling(keyword) == "dtype")
-                && let ExprKind::Name(name) = self.ast[value].kind
-                && named_type(self.spelling(name)).is_some()
-            {
-                self.ast.expressions[value.0 as usize].kind = ExprKind::Library(Library::NumPy, name);
-            }
-            arguments.push(Argument { keyword, value });
-            if self.kind() != Kind::CloseParen {
-                self.expect(Kind::Comma, "`,` or `)`")?;
-            }
-        }
-        Ok(arguments.into())
-    }
-
     fn slice_or_expression(&mut self) -> Result<ExprId> {
         let start = self.token().span;
         let mut bounds = [None; 3];
@@ -198,27 +179,12 @@ impl Parser<'_> {
         let start = self.token().span;
         let kind = match self.kind() {
             Kind::Name => return self.variable(),
-            Kind::OpenParen if self.kind_after() != Kind::CloseParen => {
-                self.advance();
-                let inner = self.tuple_of(Self::expression)?;
-                self.expect(Kind::CloseParen, "`)`")?;
-                return Ok(inner);
-            }
+            Kind::OpenParen if self.kind_after() != Kind::CloseParen => return self.parenthesized(),
             Kind::OpenParen => {
                 self.advance();
                 ExprKind::Tuple(Box::default())
             }
-            Kind::OpenBracket => {
-                let mut items = Vec::new();
-                self.advance();
-                while self.kind() != Kind::CloseBracket {
-                    items.push(self.expression()?);
-                    if self.kind() != Kind::CloseBracket {
-                        self.expect(Kind::Comma, "`,` or `]`")?;
-                    }
-                }
-                ExprKind::List(items.into())
-            }
+            Kind::OpenBracket => self.list()?,
             Kind::Number => number(self.text(), start)?,
             Kind::String => ExprKind::String(string(self.text())),
             Kind::True => ExprKind::Bool(true),
@@ -236,8 +202,9 @@ impl Parser<'_> {
             && self.kind_after() == Kind::Dot
         {
             let start = self.advance();
+            let path = self.submodules()?;
             self.advance();
-            let (name, _) = self.name()?;
+            let name = self.member(path)?.0;
             return Ok(self.push(ExprKind::Library(library, name), self.since(start)));
         }
         let (name, span) = self.name()?;
@@ -258,66 +225,4 @@ impl Parser<'_> {
         })?;
         Ok(self.push_marked(ExprKind::Lambda(function), self.since(start), start))
     }
-}
-
-pub(super) fn library_named(name: &str) -> Option<Library> {
-    match name {
-        "np" | "numpy" => Some(Library::NumPy),
-        "math" => Some(Library::Math),
-        _ => None,
-    }
-}
-
-fn number(text: &str, span: Span) -> Result<ExprKind> {
-    let radix = match text.as_bytes() {
-        [b'0', b'x' | b'X', ..] => 16,
-        [b'0', b'o' | b'O', ..] => 8,
-        [b'0', b'b' | b'B', ..] => 2,
-        _ => 10,
-    };
-    let body = if radix == 10 { text } else { text[2..].strip_prefix('_').unwrap_or(&text[2..]) };
-    let is_digit = |c: char| c.is_digit(radix);
-    let grouped_well =
-        body.match_indices('_').all(|(at, _)| body[..at].ends_with(is_digit) && body[at + 1..].starts_with(is_digit));
-    let digits = body.replace('_', "");
-    let bad = || Diagnostic::new(Code::BadNumber, span, format!("`{}` is not a number", &text[..text.len().min(40)]));
-    if !grouped_well {
-        return Err(bad().with_mend("an underscore goes between two digits"));
-    }
-    if !digits.chars().all(is_digit) {
-        return digits.parse().ok().filter(|_| radix == 10).map(ExprKind::Float).ok_or_else(|| {
-            let (factor, name) =
-                text.split_at((1..text.len().min(40)).rfind(|&end| text[..end].parse::<f64>().is_ok()).unwrap_or(0));
-            match name {
-                "j" | "J" => unsupported(span, "complex numbers", "keep the real and imaginary parts apart"),
-                _ if radix == 10 && name.len() < 40 && name.starts_with(char::is_alphabetic) => {
-                    bad().with_mend(format!("to multiply, write `{factor}*{name}`"))
-                }
-                _ => bad(),
-            }
-        });
-    }
-    if radix == 10 && digits.starts_with('0') && digits.contains(|c| c != '0') {
-        return Err(bad().with_mend("drop the leading zeros, or start an octal number with `0o`"));
-    }
-    if digits.len() as u64 * u64::from(radix.ilog2()) > MAX_INTEGER_BITS {
-        return Err(too_many_bits(span));
-    }
-    BigInt::parse_bytes(digits.as_bytes(), radix).map(ExprKind::Integer).ok_or_else(bad)
-}
-
-/// The text of a string literal. Strings are only ever messages and names, so a backslash just quotes.
-pub(super) fn string(literal: &str) -> Box<str> {
-    let quoted = literal.trim_start_matches(['r', 'R']);
-    let quotes = if quoted.starts_with("'''") || quoted.starts_with("\"\"\"") { 3 } else { 1 };
-    let body = &quoted[quotes..quoted.len() - quotes];
-    if quoted.len() < literal.len() {
-        return body.into();
-    }
-    let mut text = String::with_capacity(body.len());
-    let mut characters = body.chars().peekable();
-    while let Some(c) = characters.next() {
-        text.push(characters.next_if(|next| c == '\\' && matches!(next, '\\' | '"' | '\'')).unwrap_or(c));
-    }
-    text.into()
 }

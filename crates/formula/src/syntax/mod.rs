@@ -1,8 +1,12 @@
 //! From text to a tree.
 
 pub(crate) mod ast;
+mod definition;
 mod expression;
+mod import;
+mod items;
 pub(crate) mod lexer;
+mod literal;
 mod parser;
 pub(crate) mod print;
 mod statement;

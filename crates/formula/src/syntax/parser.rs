@@ -55,8 +55,12 @@ impl<'a> Parser<'a> {
         self.token().kind
     }
 
+    pub fn token_after(&self) -> Token {
+        *self.tokens.get(self.next + 1).unwrap_or(&self.tokens[self.next])
+    }
+
     pub fn kind_after(&self) -> Kind {
-        self.tokens.get(self.next + 1).map_or(Kind::End, |token| token.kind)
+        self.token_after().kind
     }
 
     pub fn text(&self) -> &'a str {
@@ -136,11 +140,12 @@ impl<'a> Parser<'a> {
             ("|", "|") => "write `|` or `or`".into(),
             ("<", ">") => "write `!=`".into(),
             ("lambda", _) => "a value named lambda goes in backticks: `lambda`".into(),
-            (":", "=") => "bind a name with `=`, in a statement of its own".into(),
+            (_, ":") | (":", "=") if text == "=" || self.kind_after() == Kind::Assign => {
+                "bind a name with `=`, in a statement of its own".into()
+            }
             (_, "then") => "write `a if condition else b`".into(),
             (_, "=") => "compare with `==`".into(),
-            (_, "for") if after_value => "there are no comprehensions: write a `for` statement".into(),
-            (_, "in" | "not") if after_value => "compare with each value: `x == 1 or x == 2`".into(),
+            (_, "for") if after_value => "put a comprehension in brackets".into(),
             _ if is_word && !after_value => format!("a value named {text} goes in backticks: `{text}`"),
             _ if after_value && matches!(kind, Kind::Name | Kind::Number) => {
                 "an operator is missing; a name with spaces goes in backticks".into()

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use miniptx_ir::Span;
 
-use super::ast::{Ast, Block, ExprId, ExprKind, FunctionId, Parameter, StmtId, StmtKind, Symbol};
+use super::ast::{Ast, Block, Clause, ExprId, ExprKind, FunctionId, Parameter, StmtId, StmtKind, Symbol};
 use super::lexer::{Kind, text_at, tokenize};
 use crate::diagnostic::Result;
 
@@ -156,6 +156,14 @@ impl Printer<'_> {
             }
             ExprKind::Tuple(_) => "Tuple".into(),
             ExprKind::List(_) => "List".into(),
+            ExprKind::Starred(_) => "Starred".into(),
+            kind @ &(ExprKind::Comprehension(clause) | ExprKind::Generator(clause)) => {
+                let label = if matches!(kind, ExprKind::Generator(_)) { "Generator" } else { "Comprehension" };
+                let Clause { target, iterable, ref filters, element, .. } = self.ast[clause];
+                let filters = filters.iter().map(|&filter| Item::Group("If".into(), expressions([filter])));
+                let parts = expressions([target, iterable]).into_iter().chain(filters).chain([Item::Expr(element)]);
+                return (label.into(), parts.collect());
+            }
             ExprKind::Lambda(function) => return ("Lambda".into(), self.function(*function)),
         };
         (label, expressions(self.ast.operands(id)))

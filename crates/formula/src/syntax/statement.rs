@@ -1,16 +1,12 @@
-//! Statements and definitions.
+//! Statements.
 
 use miniptx_ir::Span;
-use rustc_hash::FxHashSet;
 use smallvec::{SmallVec, smallvec};
 
-use super::ast::{
-    Block, Class, ClassId, ExprId, ExprKind, Function, FunctionId, Operator, Parameter, Precedence, Stmt, StmtId,
-    StmtKind, Symbol,
-};
-use super::expression::{library_named, string};
+use super::ast::{Block, ExprId, ExprKind, Stmt, StmtId, StmtKind, Symbol};
 use super::lexer::{Kind, text_at};
-use super::parser::{Parser, Scope, unsupported};
+use super::literal::string;
+use super::parser::{Parser, unsupported};
 use crate::diagnostic::{Code, Diagnostic, Result};
 
 impl Parser<'_> {
@@ -46,7 +42,7 @@ impl Parser<'_> {
     }
 
     /// A colon and the statements that it governs.
-    fn block(&mut self) -> Result<Block> {
+    pub fn block(&mut self) -> Result<Block> {
         let colon = self.expect(Kind::Colon, "`:`")?;
         if !self.eat(Kind::Newline) {
             let mut block = Vec::new();
@@ -86,9 +82,14 @@ impl Parser<'_> {
                 self.advance();
                 return Ok(None);
             }
-            Kind::Import | Kind::From if self.kind_after() == Kind::Name => return self.import(),
+            Kind::Import if self.kind_after() == Kind::Name => return self.import().map(|()| None),
+            Kind::From if self.kind_after() == Kind::Name => self.import_from()?,
             Kind::Reserved if self.kind_after() == Kind::Name || self.kind_after() == Kind::Colon => {
-                let mend = "to stop on a bad value, write `assert condition, \"why\"`";
+                let mend = match self.text() {
+                    "raise" | "try" | "except" => "to stop on a bad value, write `assert condition, \"why\"`",
+                    "global" | "nonlocal" | "yield" => "`return` the value",
+                    _ => "leave it out",
+                };
                 return Err(unsupported(self.token().span, &format!("`{}`", self.text()), mend));
             }
             Kind::Return if !self.scope.in_function => {
@@ -142,18 +143,27 @@ impl Parser<'_> {
         Ok(if targets.is_empty() { StmtKind::Expression(value) } else { StmtKind::Assign(targets, value) })
     }
 
-    /// Records the names in an assignment's target.
     fn bind(&mut self, target: ExprId) -> Result<()> {
-        let mut pending: SmallVec<[ExprId; 4]> = smallvec![target];
+        let names = self.names_in(target)?;
+        self.scope.bindings.extend(names);
+        Ok(())
+    }
+
+    /// The names in an assignment's target.
+    pub fn names_in(&self, target: ExprId) -> Result<Vec<Symbol>> {
+        let (mut names, mut pending) = (Vec::new(), SmallVec::from_buf([target]));
         while let Some(target) = pending.pop() {
             let span = self.ast[target].span;
             match &self.ast[target].kind {
-                ExprKind::Name(name) => self.scope.bindings.push(*name),
+                ExprKind::Name(name) => names.push(*name),
                 ExprKind::Tuple(items) | ExprKind::List(items) => pending.extend(items.iter().rev().copied()),
-                ExprKind::Subscript(..) | ExprKind::Attribute(..) => {
-                    let mend =
-                        "make a new value: `where`, `pad` and `concatenate` build arrays, and `_replace` records";
-                    return Err(unsupported(span, "assignment to part of a value", mend));
+                ExprKind::Starred(rest) => pending.push(*rest),
+                ExprKind::Subscript(..) => {
+                    let mend = "make a new array, as in `x = where(mask, 0, x)`, or with `pad` or `concatenate`";
+                    return Err(unsupported(span, "assignment to part of an array", mend));
+                }
+                ExprKind::Attribute(..) => {
+                    return Err(unsupported(span, "assignment to an attribute", "make a new record with `_replace`"));
                 }
                 _ => {
                     let error = Diagnostic::new(Code::Syntax, span, "only names can be assigned to");
@@ -161,75 +171,7 @@ impl Parser<'_> {
                 }
             }
         }
-        Ok(())
-    }
-
-    /// Imports are accepted so that one file can be both a formula and Python. They never load anything.
-    fn import(&mut self) -> Result<Option<StmtKind>> {
-        let is_from = self.kind() == Kind::From;
-        let start = self.advance();
-        let refuse = |span| {
-            let mend = "`np.`, `math.` and `NamedTuple` are always there";
-            Err(unsupported(span, "imports beyond `numpy`, `math`, `typing` and `miniptx`", mend))
-        };
-        let (mut targets, mut values) = (Vec::new(), Vec::new());
-        loop {
-            let (module, span) = self.name()?;
-            let library = library_named(self.spelling(module));
-            if library.is_none() && !matches!(self.spelling(module), "typing" | "miniptx" | "__future__") {
-                return refuse(span);
-            }
-            if !is_from {
-                if self.eat(Kind::As) {
-                    let (alias, span) = self.name()?;
-                    if library_named(self.spelling(alias)) != library {
-                        return Err(unsupported(span, "other names for a module", "write `np`, `numpy` or `math`"));
-                    }
-                }
-                if self.eat(Kind::Comma) {
-                    continue;
-                }
-                return Ok(None);
-            }
-            self.expect(Kind::Import, "`import`")?;
-            let parenthesized = self.eat(Kind::OpenParen);
-            while !self.eat(Kind::Operator(Operator::Multiply)) && self.kind() != Kind::CloseParen {
-                let (name, span) = self.name()?;
-                let (alias, alias_span) = if self.eat(Kind::As) { self.name()? } else { (name, span) };
-                if let Some(library) = library {
-                    self.scope.bindings.push(alias);
-                    targets.push(self.push(ExprKind::Name(alias), alias_span));
-                    values.push(self.push(ExprKind::Library(library, name), span));
-                }
-                if !self.eat(Kind::Comma) {
-                    break;
-                }
-            }
-            if parenthesized {
-                self.expect(Kind::CloseParen, "`)`")?;
-            }
-            let [targets, values] = [targets, values].map(|items| self.push(ExprKind::Tuple(items.into()), start));
-            return Ok(Some(StmtKind::Assign(smallvec![targets], values)));
-        }
-    }
-
-    /// `@miniptx.jit` is what every function here gets anyway.
-    fn skip_decorators(&mut self) -> Result<()> {
-        while self.kind() == Kind::Operator(Operator::MatMul) {
-            self.advance();
-            let decorator = self.expression()?;
-            let callee = if let ExprKind::Call(callee, _) = self.ast[decorator].kind { callee } else { decorator };
-            if !matches!(self.ast[callee].kind,
-                ExprKind::Name(name) | ExprKind::Attribute(_, name) if self.spelling(name) == "jit")
-            {
-                return Err(unsupported(self.ast[decorator].span, "decorators but `@miniptx.jit`", "remove this one"));
-            }
-            self.expect(Kind::Newline, "the end of the line")?;
-            if !matches!(self.kind(), Kind::Def | Kind::Operator(Operator::MatMul)) {
-                return Err(self.expected("`def`"));
-            }
-        }
-        Ok(())
+        Ok(names)
     }
 
     fn if_statement(&mut self) -> Result<StmtKind> {
@@ -243,11 +185,9 @@ impl Parser<'_> {
     }
 
     fn for_statement(&mut self) -> Result<StmtKind> {
-        self.advance();
-        let target = self.tuple_of(|parser| parser.tighter_than(Precedence::Comparison))?;
+        let (target, iterable) = self.for_header(|parser| parser.tuple_of(Self::expression))?;
         self.bind(target)?;
-        self.expect(Kind::In, "`in`")?;
-        Ok(StmtKind::For { target, iterable: self.tuple_of(Self::expression)?, body: self.loop_body()? })
+        Ok(StmtKind::For { target, iterable, body: self.loop_body()? })
     }
 
     fn while_statement(&mut self) -> Result<StmtKind> {
@@ -263,117 +203,5 @@ impl Parser<'_> {
             return Err(unsupported(self.token().span, "`else` on a loop", "set a flag before `break`, and test it"));
         }
         Ok(body)
-    }
-
-    fn def(&mut self) -> Result<(Symbol, FunctionId)> {
-        self.advance();
-        let (name, span) = self.name()?;
-        self.expect(Kind::OpenParen, "`(`")?;
-        let parameters = self.parameters(Kind::CloseParen)?;
-        let returns = self.eat(Kind::Arrow).then(|| self.expression()).transpose()?;
-        Ok((name, self.function(span, parameters, returns, Self::block)?))
-    }
-
-    /// Parses a function's body in a scope of its own.
-    pub fn function(
-        &mut self,
-        span: Span,
-        parameters: Box<[Parameter]>,
-        returns: Option<ExprId>,
-        body: impl FnOnce(&mut Self) -> Result<Block>,
-    ) -> Result<FunctionId> {
-        let bindings = parameters.iter().map(|parameter| parameter.name).collect();
-        let outer = std::mem::replace(&mut self.scope, Scope { bindings, in_function: true, in_loop: false });
-        let body = body(self)?;
-        let bindings = std::mem::replace(&mut self.scope, outer).bindings;
-        self.ast.functions.push(Function { span, parameters, returns, body, bindings });
-        Ok(FunctionId(self.ast.functions.len() as u32 - 1))
-    }
-
-    /// The parameters up to and including `end`.
-    pub fn parameters(&mut self, end: Kind) -> Result<Box<[Parameter]>> {
-        let (mut parameters, mut keyword_only) = (Vec::new(), false);
-        while !self.eat(end) {
-            match self.kind() {
-                Kind::Operator(Operator::Multiply | Operator::Power) if self.kind_after() == Kind::Name => {
-                    return Err(unsupported(self.token().span, "starred parameters", "name each parameter"));
-                }
-                Kind::Operator(marker @ (Operator::Multiply | Operator::Divide)) if self.kind_after() != Kind::Name => {
-                    keyword_only |= marker == Operator::Multiply;
-                    self.advance();
-                }
-                _ => parameters.push(self.parameter(end != Kind::Colon, keyword_only)?),
-            }
-            if self.kind() != end {
-                self.expect(Kind::Comma, if end == Kind::Colon { "`,` or `:`" } else { "`,` or `)`" })?;
-            }
-        }
-        self.distinct(parameters)
-    }
-
-    fn parameter(&mut self, may_annotate: bool, keyword_only: bool) -> Result<Parameter> {
-        let (name, span) = self.name()?;
-        let annotation = (may_annotate && self.eat(Kind::Colon)).then(|| self.expression()).transpose()?;
-        let default = self.eat(Kind::Assign).then(|| self.expression()).transpose()?;
-        Ok(Parameter { name, span, annotation, default, keyword_only })
-    }
-
-    fn distinct(&self, parameters: Vec<Parameter>) -> Result<Box<[Parameter]>> {
-        let mut seen = FxHashSet::default();
-        match parameters.iter().find(|parameter| !seen.insert(parameter.name)) {
-            Some(&Parameter { name, span, .. }) => {
-                Err(Diagnostic::new(Code::Syntax, span, format!("`{}` is declared twice", self.spelling(name))))
-            }
-            None => Ok(parameters.into()),
-        }
-    }
-
-    fn class(&mut self) -> Result<StmtKind> {
-        self.advance();
-        let (name, span) = self.name()?;
-        let base = self.eat(Kind::OpenParen).then(|| self.expression()).transpose()?;
-        if !base
-            .is_some_and(|base| matches!(text_at(self.source, self.ast[base].span), "NamedTuple" | "typing.NamedTuple"))
-        {
-            let mend = format!("write `class {}(NamedTuple):`", self.spelling(name));
-            return Err(unsupported(span, "classes but records", &mend));
-        }
-        self.expect(Kind::CloseParen, "`)`")?;
-        self.expect(Kind::Colon, "`:`")?;
-        let indented = self.eat(Kind::Newline);
-        if indented {
-            self.expect(Kind::Indent, "the record's fields")?;
-        }
-        let (mut fields, mut methods) = (Vec::new(), Vec::new());
-        while !self.eat(if indented { Kind::Dedent } else { Kind::Newline }) {
-            self.skip_decorators()?;
-            if indented && self.kind() == Kind::Def {
-                let (name, method) = self.def()?;
-                if self.spelling(name).starts_with("__") {
-                    return Err(unsupported(
-                        self.ast[method].span,
-                        "special methods",
-                        "give it a plain name, and call it",
-                    ));
-                }
-                methods.push((name, method));
-                continue;
-            }
-            if !self.eat(Kind::String) && !self.eat(Kind::Pass) {
-                if self.kind_after() != Kind::Colon {
-                    return Err(self.expected("a field such as `x: float`"));
-                }
-                fields.push(self.parameter(true, false)?);
-            }
-            if !self.eat(Kind::Semicolon) && self.kind() != Kind::Newline {
-                return Err(self.expected("the end of the line"));
-            }
-            if indented {
-                self.eat(Kind::Newline);
-            }
-        }
-        self.ast.classes.push(Class { name, fields: self.distinct(fields)?, methods: methods.into() });
-        self.scope.bindings.push(name);
-        Ok(StmtKind::Class(ClassId(self.ast.classes.len() as u32 - 1)))
     }
 }

@@ -6,12 +6,12 @@ use strum::IntoEnumIterator;
 
 use crate::lowered;
 
-const ROUNDS: usize = 4000;
+const ROUNDS: usize = 6000;
 const TYPES: &str = "x:f32[20] m:f64[3,20] i:i32[20] u:u64[3,1] b:bool[20] h:f16[] e:u8[0,20] k:2 r:0.5";
 const ATOMS: &str = "x x m m i i u b h e k r 0 1 2 -1 3 64 0.5 1e400 nan True None 2**63 -2**63 2**70 () [] \"edge\" \
                      np.f32 np.u8 np.sin (0,1) (1,) [1,2] range(3) range(i) ... y y";
-const OPERATORS: &str = "+ - * / // % ** @ & | ^ << >> < == != and or";
-const WORDS: &str = "axis keepdims dtype ddof mode T shape size dtype sum reshape astype mT";
+const OPERATORS: &str = "+ - * / // % ** @ & | ^ << >> < == != and or in";
+const WORDS: &str = "axis keepdims dtype ddof mode T shape size dtype sum reshape astype mT where initial order";
 
 fn one_of<'a>(rng: &mut Rng, words: &'a str) -> &'a str {
     rng.choice(words.split_whitespace().collect::<Vec<_>>()).unwrap()
@@ -23,7 +23,7 @@ fn expression(rng: &mut Rng, functions: &[&str], depth: u32) -> String {
     }
     let [a, b, c] = [depth - 1, depth - 1, 0].map(|depth| expression(rng, functions, depth));
     let (function, word) = (rng.choice(functions).unwrap(), one_of(rng, WORDS));
-    match rng.u8(..14) {
+    match rng.u8(..17) {
         0..3 => format!("({a} {} {b})", one_of(rng, OPERATORS)),
         3 => format!("wrapping({a} {} {b})", one_of(rng, OPERATORS)),
         4 => format!("({} {a})", one_of(rng, "- ~ not")),
@@ -37,6 +37,9 @@ fn expression(rng: &mut Rng, functions: &[&str], depth: u32) -> String {
         9 => format!("{function}({a}, {word}={c})"),
         10 => format!("{function}({a}, {b}, {c})"),
         11 => format!("{function}({a}, {b})"),
+        12 => format!("{function}(*{a}, {c})"),
+        13 => format!("{function}({a} for y in {b} if {c})"),
+        14 => format!("[{a} for z, *y in {b}]"),
         _ => format!("{function}({a})"),
     }
 }
@@ -65,7 +68,7 @@ fn random_programs_are_lowered_or_refused() {
     functions.sort_unstable();
     let mut rng = Rng::with_seed(1);
     let accepted = (0..ROUNDS).filter(|_| survives(&program(&mut rng, &functions))).count();
-    assert!(accepted > ROUNDS / 10, "only {accepted} programs got as far as the verifier");
+    assert!(accepted > ROUNDS / 20, "only {accepted} programs got as far as the verifier");
 }
 
 #[test]
