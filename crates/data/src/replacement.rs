@@ -69,7 +69,7 @@ impl Replacement {
 
     pub fn commit(self) -> Result<()> {
         let Replacement { target, file, state } = self;
-        let name = match state {
+        let name: io::Result<TempPath> = match state {
             State::Direct => return Ok(()),
             State::Named(name) => Ok(name),
             #[cfg(target_os = "linux")]

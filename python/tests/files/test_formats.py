@@ -3,7 +3,6 @@
 import datetime
 import decimal
 import os
-import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -142,6 +141,7 @@ def test_standard_streams():
 
 @pytest.mark.parametrize("name", ["x.npy", "x.csv", "x.parquet"])
 def test_no_room_leaves_the_file_as_it_was(run, name):
+    resource = pytest.importorskip("resource")
     run("x = sqrt(arange(20000)); x", "-o", name)
     before = Path(name).read_bytes()
     done = subprocess.run(
