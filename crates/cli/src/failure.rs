@@ -83,8 +83,13 @@ impl Failure {
     }
 
     fn to_json(&self) -> Value {
-        let located = |Located { diagnostic, source }: &Located| {
-            serde_json::from_str::<Value>(&diagnostic.to_json(&source.text, &source.file)).expect("it is JSON")
+        let located = |located: &Located| {
+            let ((file, line, column), diagnostic) = (located.place(), &located.diagnostic);
+            let Span { start, end } = diagnostic.span;
+            json!({
+                "code": diagnostic.code, "message": diagnostic.message, "mend": diagnostic.mend,
+                "file": file, "line": line, "column": column, "start": start, "end": end,
+            })
         };
         match self {
             Failure::Plain { code, message, mend } => json!({ "code": code, "message": message, "mend": mend }),

@@ -134,16 +134,6 @@ impl Diagnostic {
         let place = Place::find(source, self.span);
         (place.line, place.text[..place.marked.start].chars().count() + 1)
     }
-
-    /// One line of JSON. `start` and `end` count bytes.
-    pub fn to_json(&self, source: &str, file: &str) -> String {
-        let (line, column) = self.line_and_column(source);
-        serde_json::json!({
-            "code": self.code, "message": self.message, "mend": self.mend,
-            "file": file, "line": line, "column": column, "start": self.span.start, "end": self.span.end,
-        })
-        .to_string()
-    }
 }
 
 impl fmt::Display for Diagnostic {

@@ -104,3 +104,9 @@ fn functions_are_compiled_when_called_unless_eagerly() {
     assert_eq!(Folder::new().output(&["eval", THREE_FUNCTIONS, "--entry", "double", "x=4"]), "8.0\n");
     Folder::new().fails(&["eval", THREE_FUNCTIONS, "--entry", "doubel"], 1, "did you mean `double`?");
 }
+
+#[test]
+fn json_gives_the_line_of_the_session() {
+    let run = session(&["--diagnostics", "json"], "1 + 1\n\nk = 2\nk + sqr(k)\n");
+    assert!(run.stderr.contains(r#""line":4"#) && run.stderr.contains(r#""file":"<repl>""#), "{run:#?}");
+}

@@ -106,8 +106,6 @@ fn a_diagnostic_marks_its_place() {
     let expected = "there is no function `sqr` [unknown-function]\n --> f.mptx:2:5\n  |\n2 | é + sqr(x)\n  |     ^^^\n  \
                     |\n  = help: did you mean `sqrt`?";
     assert_eq!(error.render(text, "f.mptx"), expected);
-    let json: serde_json::Value = serde_json::from_str(&error.to_json(text, "f.mptx")).unwrap();
-    assert_eq!((&json["line"], &json["column"], &json["code"]), (&2.into(), &5.into(), &"unknown-function".into()));
 }
 
 #[test]
