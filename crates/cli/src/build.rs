@@ -9,13 +9,9 @@ use miniptx_ir::text::{self, Outline};
 use miniptx_x86::Isa;
 
 use crate::failure::{Failure, Result};
-use crate::inputs::Inputs;
 use crate::source::{Compiler, inspect, optimize};
-use crate::toolchain::{self, Cubin, Lines, NVDISASM, PTXAS};
-use crate::uir::{is_uir, with_module};
-
-/// What machine code is made for when no architecture is named.
-pub const USUAL_ARCH: u32 = 89;
+use crate::toolchain::{self, Cubin, Lines, NVDISASM, PTXAS, USUAL_ARCH};
+use crate::uir::with_module;
 
 #[derive(clap::Args)]
 #[command(override_usage = "miniptx build [OPTIONS] <FORMULA | -f FILE> [NAME:TYPE]...")]
@@ -119,38 +115,28 @@ impl Build {
             return Ok(());
         }
         let options = Options { plain: self.plain, ..self.compiler.options()? };
-        if let Some(path) = self.compiler.file.as_deref().filter(|path| is_uir(path)) {
-            return self.build_uir(path, options);
+        match (self.compiler.uir_file(&self.words)?, self.emit) {
+            (Some(_), Kind::Tokens | Kind::Ast) => {
+                Err(Failure::usage("a .uir file is a graph already: it has no tokens and no tree"))
+            }
+            (Some(path), Kind::C) => {
+                self.deliver(&with_module(path, |module, source| miniptx::uir::render_from(source, module, &options))?)
+            }
+            (None, Kind::Tokens) => self.deliver(&inspect(&self.own_source()?, miniptx_formula::print_tokens)?),
+            (None, Kind::Ast) => self.deliver(&syntax_tree(&self.own_source()?)?),
+            _ => {
+                let (formula, call) = self.compiler.sample(&self.words, options)?;
+                self.emit(&formula, &call)
+            }
         }
-        let (source, words) = self.compiler.source(&self.words)?;
-        if matches!(self.emit, Kind::Tokens | Kind::Ast) {
-            self.compiler.own_language_only("tokens or the syntax tree")?;
-        }
-        match self.emit {
-            Kind::Tokens => return self.deliver(&inspect(&source, miniptx_formula::print_tokens)?),
-            Kind::Ast => return self.deliver(&syntax_tree(&source)?),
-            _ => {}
-        }
-        let formula = &self.compiler.formula(source, words, options)?;
-        self.emit(formula, &Inputs::read(formula, words, true)?.call(formula))
     }
 
-    fn build_uir(&self, path: &Path, options: Options) -> Result<()> {
-        if !self.words.is_empty() || matches!(self.emit, Kind::Tokens | Kind::Ast) {
-            return Err(Failure::usage(
-                "a .uir file is a graph already: it has no inputs to type, no tokens and no tree",
-            ));
-        }
-        if self.emit == Kind::C {
-            return self
-                .deliver(&with_module(path, |module, source| miniptx::uir::render_from(source, module, &options))?);
-        }
-        let (formula, call) = with_module(path, |module, source| Ok(miniptx::uir::formula(module, source, &options)?))?;
-        self.emit(&formula, &call)
+    fn own_source(&self) -> Result<Source> {
+        self.compiler.own_language_only("tokens or the syntax tree")?;
+        Ok(self.compiler.source(&self.words)?.0)
     }
 
     fn emit(&self, formula: &Formula, call: &Call) -> Result<()> {
-        self.compiler.trace(formula, call)?;
         self.deliver(&match self.emit {
             Kind::Rpn => outline(formula, call)?.postfix(),
             Kind::Ir => text::print(&optimize(formula, call, None)?),

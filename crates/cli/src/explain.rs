@@ -6,12 +6,10 @@ use miniptx::Options;
 use miniptx_data::Replacement;
 use miniptx_explain::Explanation;
 
-use crate::build::{USUAL_ARCH, architecture};
-use crate::failure::{Failure, Result};
-use crate::inputs::Inputs;
+use crate::build::architecture;
+use crate::failure::Result;
 use crate::source::Compiler;
-use crate::toolchain::machine_code;
-use crate::uir::{is_uir, with_module};
+use crate::toolchain::{USUAL_ARCH, machine_code};
 
 #[derive(clap::Args)]
 #[command(override_usage = "miniptx explain [OPTIONS] <FORMULA | -f FILE> [NAME:TYPE]...")]
@@ -38,17 +36,7 @@ impl Explain {
             return Ok(());
         }
         let options = Options { plain: self.plain, ..self.compiler.options()? };
-        let (formula, call) = match self.compiler.file.as_deref().filter(|path| is_uir(path)) {
-            Some(_) if !self.words.is_empty() => return Err(Failure::usage("a .uir file has no inputs to type")),
-            Some(path) => with_module(path, |module, source| Ok(miniptx::uir::formula(module, source, &options)?))?,
-            None => {
-                let (source, words) = self.compiler.source(&self.words)?;
-                let formula = self.compiler.formula(source, words, options)?;
-                let call = Inputs::read(&formula, words, true)?.call(&formula);
-                (formula, call)
-            }
-        };
-        self.compiler.trace(&formula, &call)?;
+        let (formula, call) = self.compiler.sample(&self.words, options)?;
         let arch = self.arch.unwrap_or(USUAL_ARCH);
         let explanation = Explanation::new(&formula, &call, arch, |ptx| machine_code(ptx, arch))?;
         let Some(path) = &self.html else { return crate::print(&explanation.text()) };

@@ -10,7 +10,9 @@ use miniptx_ir::Program;
 use miniptx_opt::Round;
 
 use crate::failure::{Failure, Result};
+use crate::inputs::Inputs;
 use crate::outside::Outside;
+use crate::uir::{is_uir, with_module};
 
 /// Enough of a file to see that it is too long for a formula.
 const MOST_BYTES_READ: u64 = 8 << 20;
@@ -79,6 +81,29 @@ impl Compiler {
             return Ok(Formula::from_source(source, self.entry.as_deref(), options)?);
         };
         Ok(Formula::from_frontend(Outside::new(path, source, self.entry.clone(), words), options))
+    }
+
+    /// The file that `-f` names, if it is a `.uir` file, which `words` cannot go with.
+    pub fn uir_file(&self, words: &[String]) -> Result<Option<&Path>> {
+        let path = self.file.as_deref().filter(|path| is_uir(path));
+        if path.is_some() && !words.is_empty() {
+            return Err(Failure::usage("a .uir file is a graph already: it has no inputs to type"));
+        }
+        Ok(path)
+    }
+
+    /// The formula, and a call to compile it for, whose inputs `words` may give types to.
+    pub fn sample(&self, words: &[String], options: Options) -> Result<(Formula, Call)> {
+        let (formula, call) = if let Some(path) = self.uir_file(words)? {
+            with_module(path, |module, source| Ok(miniptx::uir::formula(module, source, &options)?))?
+        } else {
+            let (source, words) = self.source(words)?;
+            let formula = self.formula(source, words, options)?;
+            let call = Inputs::read(&formula, words, true)?.call(&formula);
+            (formula, call)
+        };
+        self.trace(&formula, &call)?;
+        Ok((formula, call))
     }
 
     /// Refuses `--frontend` for `what` needs our own parser.

@@ -8,6 +8,9 @@ use miniptx_explain::MachineCode;
 
 use crate::failure::{Failure, Result};
 
+/// What machine code is made for when no architecture is named: the RTX 40 series.
+pub const USUAL_ARCH: u32 = 89;
+
 /// A program of the CUDA toolkit.
 #[derive(Clone, Copy)]
 pub struct Tool {
@@ -53,7 +56,11 @@ fn pythons() -> impl Iterator<Item = PathBuf> {
 fn wheel_folders(python: &Path) -> Vec<PathBuf> {
     // The first entry of `sys.path` is the working directory, from which nothing should be imported.
     let script = "import sys; del sys.path[0]; import nvidia; print(*nvidia.__path__, sep='\\n')";
-    let listed = Command::new(python).args(["-c", script]).output().map(|output| output.stdout).unwrap_or_default();
+    let listed = Command::new(python)
+        .args(["-X", "utf8", "-c", script])
+        .output()
+        .map(|output| output.stdout)
+        .unwrap_or_default();
     let roots = String::from_utf8_lossy(&listed);
     let entries = roots.lines().filter_map(|root| Path::new(root).read_dir().ok()).flatten().flatten();
     let mut folders: Vec<_> = entries.map(|entry| entry.path()).collect();

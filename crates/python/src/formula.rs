@@ -2,7 +2,7 @@
 
 use miniptx::{Argument, ArrayInfo, DEFAULT_MAX_STEPS, DType, Device, Gpu, Options, Source, Target, contain};
 use miniptx_backends::{c, ptx};
-use miniptx_cli::toolchain::machine_code;
+use miniptx_cli::toolchain::{USUAL_ARCH, machine_code};
 use miniptx_explain::Explanation;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
@@ -12,8 +12,6 @@ use crate::call::{self, Arguments, Values};
 use crate::errors::{convert, refuse};
 use crate::scope::{Name, Scope};
 
-/// What `ptx` targets when no GPU is involved: the RTX 40 series.
-const DEFAULT_ARCH: u32 = 89;
 /// The length of an input that `ptx` and `c` are not given.
 const DEFAULT_LENGTH: usize = 1 << 24;
 
@@ -202,10 +200,10 @@ impl Formula {
     fn sample_on_gpu(&self, values: &Values, arch: Option<u32>) -> PyResult<(miniptx::Call, u32)> {
         let (call, gpu) = self.sample(values)?;
         let own = gpu.map(Gpu::get).transpose().map_err(convert)?.map(|gpu| gpu.arch);
-        let arch = arch.or(own).unwrap_or(DEFAULT_ARCH);
+        let arch = arch.or(own).unwrap_or(USUAL_ARCH);
         if arch < ptx::OLDEST_ARCH {
             return Err(refuse(format!(
-                "`arch` is a compute capability from {} on, such as {DEFAULT_ARCH}",
+                "`arch` is a compute capability from {} on, such as {USUAL_ARCH}",
                 ptx::OLDEST_ARCH
             )));
         }
