@@ -4,6 +4,7 @@ use std::ffi::OsString;
 
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 use miniptx::Diagnostic;
 
 use crate::bench::Bench;
@@ -50,6 +51,14 @@ pub enum Command {
     Bench(Bench),
     /// Say which devices and tools this machine has, and how to get the others
     Doctor,
+    /// Print the script that teaches a shell these commands and options
+    Completions { shell: Shell },
+}
+
+pub fn completions(shell: Shell) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "miniptx", &mut script);
+    String::from_utf8_lossy(&script).into_owned()
 }
 
 impl Arguments {

@@ -59,6 +59,7 @@ fn run(arguments: &Arguments) -> Result<()> {
         Some(Command::Repl(repl)) => repl.run(arguments.diagnostics),
         Some(Command::Bench(bench)) => bench.run(),
         Some(Command::Doctor) => doctor::run(),
+        Some(Command::Completions { shell }) => print(&arguments::completions(*shell)),
     }
 }
 

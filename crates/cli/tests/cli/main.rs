@@ -8,6 +8,8 @@ mod explain;
 mod front_door;
 mod frontends;
 #[cfg(target_os = "linux")]
+mod gdb;
+#[cfg(target_os = "linux")]
 mod manual;
 mod repl;
 mod uir;
@@ -128,4 +130,28 @@ fn doctor_says_how_to_get_what_is_missing() {
     assert!(line("nvdisasm").contains("pip install nvidia-cuda-nvdisasm"));
     assert!(line("C compiler").contains("not found"));
     assert!(line("Driver").contains("found") && line("CPU").contains(std::env::consts::ARCH));
+}
+
+#[test]
+fn each_shell_gets_completions() {
+    let folder = Folder::new();
+    for shell in ["bash", "elvish", "fish", "powershell", "zsh"] {
+        let script = folder.output(&["completions", shell]);
+        assert!(script.contains("explain") && script.contains("max-steps"), "{shell}");
+    }
+    folder.fails(&["completions", "cmd"], 2, "powershell");
+}
+
+#[cfg(unix)]
+#[test]
+fn bash_completes_commands_options_and_their_values() {
+    let folder = Folder::new();
+    folder.write("script", folder.output(&["completions", "bash"]));
+    for (line, expected) in [("ev", "eval\n"), ("eval --max", "--max-steps\n"), ("build --emit cu", "cubin\n")] {
+        let complete = r#". ./script; COMP_WORDS=(miniptx "$@") COMP_CWORD=$#
+            _miniptx miniptx "${COMP_WORDS[$#]}" "${COMP_WORDS[$# - 1]}"; echo "${COMPREPLY[@]}""#;
+        let mut bash = Command::new("bash");
+        bash.args(["-c", complete, "bash"]).args(line.split(' ')).current_dir(folder.path(""));
+        assert_eq!(Run::of(&mut bash).stdout, expected);
+    }
 }
