@@ -36,9 +36,12 @@ fn cpu() -> String {
 }
 
 fn c_compiler() -> String {
-    match which::which(std::env::var_os("CC").unwrap_or("cc".into())) {
+    match which::which(miniptx::c_compiler()) {
         Ok(path) => format!("found: {}", path.display()),
-        Err(_) => "not found, and only the device `c` needs it: install gcc or clang, or set CC".into(),
+        Err(_) if Isa::detect().is_some() => {
+            "not found, and only the device `c` needs it: install gcc, or set CC".into()
+        }
+        Err(_) => "not found, so this CPU has to interpret, which is slow: install gcc, or set CC".into(),
     }
 }
 

@@ -28,7 +28,7 @@ pub use error::{Error, Result, Trap, contain};
 pub use formula::{Formula, Options};
 pub use frontend::Frontend;
 pub use gpu::{Driver, Gpu, GpuCall, Stream};
-pub use host::{Block, best_device, num_threads, set_num_threads};
+pub use host::{Block, best_device, c_compiler, num_threads, set_num_threads};
 pub use interrupt::Interrupt;
 pub use launch::Launch;
 pub use miniptx_formula::{Casting, Diagnostic, Input};

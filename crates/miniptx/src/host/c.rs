@@ -19,12 +19,14 @@ type Entry = unsafe extern "C" fn(words: *const u64, group: i64);
 /// Nothing here allows a rewrite that changes a bit; the text itself turns contraction off.
 const FLAGS: [&str; 5] = ["-std=c11", "-fno-strict-aliasing", "-fno-math-errno", "-shared", "-fPIC"];
 
-fn compiler() -> OsString {
-    std::env::var_os("CC").filter(|name| !name.is_empty()).unwrap_or_else(|| "cc".into())
+/// The program that builds for [`Device::C`](crate::Device::C): `CC`, or else `cc`, or on Windows MinGW's `gcc`.
+pub fn c_compiler() -> OsString {
+    let usual = if cfg!(windows) { "gcc" } else { "cc" };
+    std::env::var_os("CC").filter(|name| !name.is_empty()).unwrap_or_else(|| usual.into())
 }
 
 pub(super) fn has_compiler() -> bool {
-    static FOUND: LazyLock<bool> = LazyLock::new(|| Command::new(compiler()).arg("--version").output().is_ok());
+    static FOUND: LazyLock<bool> = LazyLock::new(|| Command::new(c_compiler()).arg("--version").output().is_ok());
     *FOUND
 }
 
@@ -32,13 +34,13 @@ pub(super) struct Built {
     entries: Vec<Entry>,
     /// Keeps the entries mapped.
     _library: Library,
-    /// A debugger reads the library's file long after it is loaded.
+    /// A debugger reads the library's file long after it is loaded, and Windows cannot delete it until it is unloaded.
     _folder: Option<TempDir>,
 }
 
 impl Built {
     pub fn new(plan: &Plan) -> Result<Built> {
-        let compiler = compiler();
+        let compiler = c_compiler();
         let failed = |cause: &dyn std::fmt::Display| {
             Error::Device(format!(
                 "the `c` device cannot build with `{}` (set CC to another): {cause}",
@@ -62,7 +64,7 @@ impl Built {
         // SAFETY: `c::kernels` defines each symbol with this signature.
         let entry = |kernel| unsafe { library.get::<Entry>(c::symbol(kernel).as_bytes()) }.map(|entry| *entry);
         let entries = plan.work().into_iter().map(entry).collect::<Result<_, _>>().map_err(|error| failed(&error))?;
-        Ok(Built { entries, _library: library, _folder: debug.then_some(folder) })
+        Ok(Built { entries, _library: library, _folder: (debug || cfg!(windows)).then_some(folder) })
     }
 }
 

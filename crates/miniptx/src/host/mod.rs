@@ -14,6 +14,7 @@ use miniptx_x86::Isa;
 
 use crate::execute::{Dispatch, Execution, Faults, Machine};
 use crate::{Device, Error, Result};
+pub use c::c_compiler;
 pub(crate) use cost::prefers_gpu;
 pub use memory::Block;
 pub use pool::{num_threads, set_num_threads};

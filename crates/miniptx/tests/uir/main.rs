@@ -31,14 +31,19 @@ fn outputs(module: &Module, options: &Options) -> Bits {
     outcome.buffers().flat_map(|(_, elements)| elements).map(canonical).collect()
 }
 
-const SANITIZED: &[&str] = &["-O0", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"];
+/// MinGW has no library for the sanitizers.
+const SANITIZED: &[&str] = if cfg!(windows) {
+    &["-O0", "-fsanitize=undefined,float-cast-overflow", "-fsanitize-undefined-trap-on-error"]
+} else {
+    &["-O0", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+};
 
 /// Builds a C program that has no warnings, runs it, and gives the numbers that it prints.
 fn run_c(text: &str, flags: &[&str]) -> Vec<u64> {
     let folder = tempfile::tempdir().unwrap();
     let (source, program) = (folder.path().join("main.c"), folder.path().join("main"));
     std::fs::write(&source, text).unwrap();
-    let mut build = Command::new("cc");
+    let mut build = Command::new(miniptx::c_compiler());
     build.args(["-Wall", "-Werror", "-Wno-tautological-compare", "-Wno-unused"]).args(flags).args([
         &source,
         Path::new("-o"),
