@@ -13,8 +13,8 @@ MANUAL = Path(__file__).parents[2] / "docs" / "python.md"
 
 
 def test_sessions():
-    pages = [str(MANUAL), str(MANUAL.with_name("dask.md"))]
-    outcomes = [doctest.testfile(page, module_relative=False, encoding="utf-8") for page in pages]
+    pages = [MANUAL, MANUAL.with_name("dask.md"), MANUAL.parents[1] / "README.md"]
+    outcomes = [doctest.testfile(str(page), module_relative=False, encoding="utf-8") for page in pages]
     for outcome in [*outcomes, doctest.testmod(miniptx)]:
         assert outcome.attempted and not outcome.failed
 
