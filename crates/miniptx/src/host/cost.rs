@@ -17,7 +17,7 @@ const START: f64 = 0.5;
 const LOAD: f64 = 0.01;
 /// One launch that the host may wait for.
 const LAUNCH: f64 = 1e-5;
-/// Bytes each second, to or from pageable memory.
+/// Bytes each second, to or from pageable memory over a laptop's bus. A server carries several times as much.
 const TRANSFER_RATE: f64 = 8e9;
 /// Basic operations each second on a modest GPU, and with `f64`, for which most have few units.
 const GPU_RATE: f64 = 4e12;

@@ -60,7 +60,7 @@ fn rare_branches(graph: &Graph, body: &Block) -> FxHashMap<Id, usize> {
         number += 1;
         for inst in block {
             match inst {
-                Inst::If { node, arms } if is_brief(&arms[1]) && yields_values(graph, *node) => {
+                Inst::If { node, arms } if is_brief(&arms[1]) && yields_one_value(graph, *node) => {
                     found.insert(*node, number);
                 }
                 Inst::If { arms, .. } => blocks.extend(arms),
@@ -76,21 +76,16 @@ fn is_brief(arm: &Block) -> bool {
     arm.len() <= BRIEF && arm.iter().all(|inst| matches!(inst, Inst::Node(_)))
 }
 
-fn yields_values(graph: &Graph, branch: Id) -> bool {
-    graph.if_parts(branch).1[0].iter().all(|&value| graph.dtype(value) != DType::Void)
+/// A second value would cost copies on the usual path that outweigh the branch saved.
+fn yields_one_value(graph: &Graph, branch: Id) -> bool {
+    matches!(graph.if_parts(branch).1[0], [value] if graph.dtype(*value) != DType::Void)
 }
 
 /// A tuple in place of each of `branches`.
 fn behind_one_branch(graph: &mut Graph, branches: &[Id]) -> Ids {
-    let (mut any, mut taken, mut usual, mut counts) = (Graph::FALSE, Ids::new(), Ids::new(), Vec::new());
-    for &branch in branches {
-        let (condition, otherwise) = (graph.if_parts(branch).0, Ids::from_slice(graph.if_parts(branch).1[1]));
-        any = if any == Graph::FALSE { condition } else { graph.or(any, condition) };
-        taken.extend(graph.members(branch, &otherwise));
-        counts.push(otherwise.len());
-        usual.extend(otherwise);
-    }
-    let mut results = graph.branch(any, &taken, &usual).into_iter();
-    let tuple = |count| graph.intern(Op::Tuple, DType::Void, &results.by_ref().take(count).collect::<Ids>());
-    counts.into_iter().map(tuple).collect()
+    let [conditions, usual] = [0, 2].map(|source| Ids::from_iter(branches.iter().map(|&id| graph.sources(id)[source])));
+    let any = conditions[1..].iter().fold(conditions[0], |any, &condition| graph.or(any, condition));
+    let taken: Ids = branches.iter().zip(&usual).map(|(&id, &like)| graph.get(id, 0, graph.dtype(like))).collect();
+    let results = graph.branch(any, &taken, &usual);
+    results.into_iter().map(|result| graph.intern(Op::Tuple, DType::Void, &[result])).collect()
 }
