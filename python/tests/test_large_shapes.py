@@ -34,6 +34,9 @@ FAMILIES = [
     ("a * x[:, None] + y", "a:mn x:m y:n"),
     ("mean(c, axis=(0, 1)), max(c, axis=(0, 1))", "c:mnk"),
     ("sum(c * w, axis=2)", "c:mnk w:k"),
+    ("a @ b", "a:km b:mn"),
+    ("stack((x, y, x), axis=1), repeat(x, 2)", "x:n y:n"),
+    ("transpose(c, (1, 2, 0)).reshape(-1)", "c:mnk"),
     ("sum(c, axis=1)", "c:knm"),
     ("min(a[:, :, None] + b, axis=1)", "a:mn b:nk"),
 ]

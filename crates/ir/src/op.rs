@@ -134,7 +134,7 @@ pub enum Op {
     /// `[after, when, index]`: a tuple of this many neighbouring elements, aligned to their total size of at most 16
     /// bytes. Only GPU kernels have it.
     LoadVector(BufferId, u8),
-    /// `[after, when, tuple, index]`, likewise.
+    /// `[after, when, tuple, index]`, likewise. A CPU has it too, for any number of elements at any address.
     StoreVector(BufferId),
 
     /// `[count]`: which group of the launch this is.

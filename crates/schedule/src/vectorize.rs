@@ -1,6 +1,8 @@
-//! Merging one GPU thread's accesses to neighbouring elements into accesses of up to 16 bytes.
+//! Merging one lane's accesses to neighbouring elements: on a GPU into accesses of up to 16 bytes, and on a CPU into
+//! stores that fill whole vectors between them.
 
 use miniptx_ir::{BufferId, DType, Effects, Id, Ids, Kind, Op, Storage};
+use miniptx_opt::index::{Polynomial, Term};
 use rustc_hash::FxHashMap;
 
 use crate::emit::Write;
@@ -45,13 +47,16 @@ impl Scheduler<'_> {
             let base = self.algebra.polynomial(&mut self.program.graph, base);
             let mut rest = &members[..];
             while let Some(&(first, _)) = rest.first() {
-                let is_there = |width: &i64| {
-                    first % width == 0 && (0..*width).eq(rest.iter().take(*width as usize).map(|m| m.0 - first))
+                let is_there = |width: &i64| (0..*width).eq(rest.iter().take(*width as usize).map(|m| m.0 - first));
+                let width = if self.is_tuned_for_gpu() {
+                    let widths =
+                        [16, 8, 4, 2].into_iter().filter(|width| width * bytes <= VECTOR_BYTES && first % width == 0);
+                    widths
+                        .filter(is_there)
+                        .find(|&width| self.decide_aligned(&base, width) && self.is_aligned(buffer, width * bytes))
+                } else {
+                    self.step_between_lanes(&base).filter(|&step| step > 1).filter(is_there)
                 };
-                let mut widths =
-                    [16, 8, 4, 2].into_iter().filter(|width| width * bytes <= VECTOR_BYTES).filter(is_there);
-                let width =
-                    widths.find(|&width| self.decide_aligned(&base, width) && self.is_aligned(buffer, width * bytes));
                 let (run, others) = rest.split_at(width.unwrap_or(1) as usize);
                 runs.extend(width.map(|_| run.iter().map(|member| member.1).collect()));
                 rest = others;
@@ -60,11 +65,16 @@ impl Scheduler<'_> {
         runs
     }
 
+    fn step_between_lanes(&self, offset: &Polynomial) -> Option<i64> {
+        let is_lane = |term: &&Term| matches!(term.atoms[..], [atom] if self.op(atom).kind() == Kind::Lane);
+        offset.terms().iter().find(is_lane).map(|term| term.factor)
+    }
+
     /// Does `writes`, which are to different places.
     pub fn write_all(&mut self, writes: &[Write], effects: &mut Effects) {
         let after = effects.done(self);
         let candidate = |write: &Write| Candidate { buffer: write.buffer, after, when: write.when, index: write.index };
-        let runs = if self.is_tuned_for_gpu() {
+        let runs = if self.is_tuned() && writes.len() > 1 {
             self.runs(&writes.iter().map(candidate).collect::<Vec<_>>())
         } else {
             Vec::new()

@@ -66,8 +66,14 @@ impl Scheduler<'_> {
         let takes_one_register =
             |&node: &Id| self.dtype(node).size() <= 4 && !self.is_tree(self.reduction(node), self.dtype(node));
         let is_light = weight <= LIGHT_TERM && fold.nodes.len() == 1 && fold.nodes.iter().all(takes_one_register);
-        let repeats = if is_light && self.decide_at_least(results, ENOUGH_LARGE_TILES * 128 * 128) { 2 } else { 1 };
-        let side = Side { lanes: 16, vector: 4, repeats };
+        let shortest = self.min(task.extent(0), task.extent(1));
+        let is_large = is_light
+            && self.decide_at_least(results, ENOUGH_LARGE_TILES * 128 * 128)
+            && self.decide_at_least(shortest, 128);
+        let longest = self.max(task.extent(0), task.extent(1));
+        let lanes = if self.decide_at_least(longest, 33) { 16 } else { 8 };
+        let repeats = if is_large { 2 } else { 1 };
+        let side = Side { lanes, vector: 4, repeats };
         // The padding spreads a column over the banks, and keeps rows aligned.
         let pitch = side.length() + side.vector;
         let deepest = if weight <= LIGHT_TERM { STAGED_DEPTH } else { 4 };

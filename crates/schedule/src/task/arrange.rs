@@ -1,6 +1,6 @@
 //! Putting a task's axes in the order of memory, and making them as few and as long as they can be.
 
-use miniptx_ir::{DType, Graph, Id, Ids, Kind, Op, SHORT_AXIS, Target};
+use miniptx_ir::{Axes, DType, Graph, Id, Ids, Kind, Op, SHORT_AXIS, Target};
 
 use super::Task;
 use crate::scheduler::Scheduler;
@@ -13,7 +13,10 @@ const TOO_SHORT_FOR_VECTORS: i64 = 4;
 
 impl Scheduler<'_> {
     /// `task` with no axis of length 1, neighbours in memory innermost, and no reduction that binds one of its axes.
-    pub fn arrange(&mut self, task: Task) -> Task {
+    pub fn arrange(&mut self, mut task: Task) -> Task {
+        while let Some((axis, inner)) = self.axis_to_unravel(&task) {
+            task = self.unravel_axis(&task, axis, inner);
+        }
         let axes: Vec<u8> =
             task.axes().filter(|&(_, extent)| self.as_int(extent) != Some(1)).map(|(axis, _)| axis).collect();
         let order: Vec<u8> =
@@ -41,6 +44,46 @@ impl Scheduler<'_> {
         let mut effect = [task.effect];
         self.substitute_all(&mut effect, &images, order.len() as u8);
         Task { shape: order.iter().map(|&axis| task.extent(axis)).collect(), effect: effect[0] }
+    }
+
+    /// An axis that a reshape has made of two, and the length of the inner one. Along those two a CPU needs no
+    /// division, and sees how each array runs.
+    fn axis_to_unravel(&mut self, task: &Task) -> Option<(u8, Id)> {
+        const MOST_AXES: u8 = 6;
+        if !self.is_tuned()
+            || self.is_tuned_for_gpu()
+            || task.rank() >= MOST_AXES
+            || self.contains(task.effect, Kind::Reduce)
+        {
+            return None;
+        }
+        let divisions =
+            self.post_order(&[task.effect], |id| self.contains(id, Kind::Div) || self.contains(id, Kind::Rem));
+        divisions.into_iter().find_map(|id| {
+            let [position, inner] = self.matches(id, Op::Div).or(self.matches(id, Op::Rem))?;
+            let Op::Axis(axis) = self.op(position) else { return None };
+            self.outer_extent(task, axis, inner).map(|_| (axis, inner))
+        })
+    }
+
+    /// How many times the positive `inner` goes into the extent of `axis`, if it plainly does.
+    fn outer_extent(&mut self, task: &Task, axis: u8, inner: Id) -> Option<Id> {
+        let is_size = self.is_invariant(inner) && self.bounds(inner).lo > 1;
+        let [whole, inner] = [task.extent(axis), inner].map(|id| self.algebra.polynomial(&mut self.program.graph, id));
+        let outer = whole.divide_exactly(&inner).filter(|_| is_size)?;
+        Some(self.algebra.node(&mut self.program.graph, &outer))
+    }
+
+    fn unravel_axis(&mut self, task: &Task, axis: u8, inner: Id) -> Task {
+        let outer = self.outer_extent(task, axis, inner).expect("the axis was chosen for that");
+        let (row, column) = (self.axis(axis + 1, outer), self.axis(axis, inner));
+        let first = self.mul(row, inner);
+        let mut images: Images = (axis + 1..task.rank()).map(|other| (other, Image::Axis(other + 1))).collect();
+        images.push((axis, Image::Position(self.add(first, column))));
+        let (mut shape, place) = (task.shape.clone(), usize::from(task.rank() - 1 - axis));
+        shape[place] = inner;
+        shape.insert(place, outer);
+        Task { shape, effect: self.substitute(task.effect, &images) }
     }
 
     /// Whether every position in the task depends on `inner` and the axis outside it only through their flat offset.
@@ -89,7 +132,7 @@ impl Scheduler<'_> {
             _ if axis == 0 && self.contains(task.effect, Kind::Reduce) => true,
             _ if task.rank() < 2 => false,
             Target::Cpu { .. } if axis == 0 && length <= TOO_SHORT_FOR_VECTORS => true,
-            _ => self.repeats_work_along(task, axis),
+            _ => self.repeats_work_along(task, axis) || self.repeats_terms_along(task, axis),
         };
         (is_better && length * self.weight(&[task.effect]) <= UNROLL_BUDGET).then_some(length)
     }
@@ -99,6 +142,16 @@ impl Scheduler<'_> {
         let varying = self.post_order(&[task.effect], |id| self.free_axes(id).has(axis));
         let operands = varying.into_iter().flat_map(|id| self.sources(id)).copied();
         self.weight(&operands.filter(|&id| !self.free_axes(id).has(axis)).collect::<Vec<_>>()) >= WORTH_SHARING
+    }
+
+    /// Whether each position along `axis` reduces over the same large array, as the rows of a flat matrix product do.
+    fn repeats_terms_along(&self, task: &Task, axis: u8) -> bool {
+        let loads = self.main_fold(task).map_or_else(Vec::new, |fold| self.loads(&self.fold_operands(&fold)));
+        let others = task.all_axes().without(Axes::only(axis));
+        loads
+            .into_iter()
+            .map(|load| self.free_axes(load))
+            .any(|axes| !axes.has(axis) && others.without(axes).is_empty())
     }
 
     fn unroll(&mut self, task: &Task, axis: u8, length: i64) -> Task {

@@ -14,6 +14,7 @@ use crate::mir::{Address, Regs, Test};
 const MOST_ADDENDS: usize = 4;
 
 /// The elements that an access names.
+#[derive(Clone)]
 pub struct Elements {
     pub buffer: ir::BufferId,
     pub dtype: DType,
@@ -22,6 +23,7 @@ pub struct Elements {
     pub offsets: Offsets,
 }
 
+#[derive(Clone)]
 pub enum Offsets {
     /// What each lane of this adds.
     Known(Linear),
@@ -31,8 +33,10 @@ pub enum Offsets {
 
 impl Selector<'_> {
     pub(super) fn access(&mut self, id: Id, when: Option<Id>) {
-        let (ir::Op::Load(_) | ir::Op::Store(_), Some(access)) = (self.graph.op(id), self.graph.access(id)) else {
-            return self.lacks_instruction = true;
+        let access = match (self.graph.op(id), self.graph.access(id)) {
+            (ir::Op::Load(_) | ir::Op::Store(_), Some(access)) => access,
+            (ir::Op::StoreVector(_), Some(access)) => return self.store_together(&access, when),
+            _ => return self.lacks_instruction = true,
         };
         let dtype = self.graph.dtype(access.value.unwrap_or(id));
         let elements = self.locate(access.buffer, access.indices[0], dtype);
@@ -61,6 +65,35 @@ impl Selector<'_> {
                 });
             }
         }
+    }
+
+    /// Stores several neighbours for each lane. Where the lanes' runs meet, they are interleaved in registers.
+    fn store_together(&mut self, access: &ir::Access, when: Option<Id>) {
+        let members = self.graph.sources(access.value.expect("a store has a value"));
+        let (dtype, count) = (self.graph.dtype(members[0]), members.len());
+        let (size, first) = (element_size(dtype), self.locate(access.buffer, access.indices[0], dtype));
+        let when = when.map(|when| self.conjunction(when)).unwrap_or_default();
+        let values: Vec<Regs> = members.iter().map(|&member| self.stored_lanes(member)).collect();
+        let meet = |offsets: &&[i64]| offsets.windows(2).all(|pair| pair[1] == pair[0] + count as i64);
+        self.guarded(dtype, when, |this, mask| {
+            if let (Some(offsets), None) = (first.known_offsets().filter(meet), mask) {
+                let per_part = this.isa.vector_bytes() / size;
+                let part = |part: usize| {
+                    this.permute(size, |element| {
+                        let place = part * per_part + element;
+                        Some((values[place % count][place / count / per_part], place / count % per_part))
+                    })
+                };
+                let regs: Regs = (0..count * values[0].len()).map(part).collect();
+                let offsets = Offsets::Known(Linear::by_lane((offsets[0]..).take(count * offsets.len())));
+                this.store_lanes(&Elements { offsets, ..first }, &regs, None);
+            } else {
+                for (step, regs) in (0..).zip(&values) {
+                    this.store_lanes(&Elements { origin: first.at(step), ..first.clone() }, regs, mask);
+                }
+            }
+            Regs::new()
+        });
     }
 
     fn locate(&mut self, buffer: ir::BufferId, index: Id, dtype: DType) -> Elements {
