@@ -22,9 +22,8 @@ COLUMNS = ["Python", "Rust", "Python / Rust", "command", "script", "script / com
 # What a user would run in place of the command: NumPy, or CuPy on a GPU.
 SCRIPT = """
 import {library} as xp
-from {library} import *
-from {library} import abs, max, min, float32 as f32, int32 as i32, int64 as i64, uint8 as u8
-f32, i32, i64, u8 = ((lambda x, to=to: x.astype(to)) for to in (f32, i32, i64, u8))
+globals().update(vars(xp))
+f32, i32, i64, u8 = ((lambda x, to=to: x.astype(to)) for to in (float32, int32, int64, uint8))
 rsqrt, sigmoid, wrapping = (lambda x: 1 / sqrt(x)), (lambda x: 1 / (1 + exp(-x))), (lambda x: x)
 {loads}
 {bindings}
