@@ -37,11 +37,6 @@ impl Effects {
         node
     }
 
-    /// The latest write, which a load has to come after.
-    pub fn last_write(&self) -> Id {
-        self.last
-    }
-
     pub fn load(&mut self, graph: &mut Graph, buffer: BufferId, dtype: DType, when: Id, indices: &[Id]) -> Id {
         self.pin(graph.load(buffer, dtype, self.last, when, indices))
     }

@@ -30,6 +30,8 @@ pub(crate) struct Rewriter {
     on: Kinds,
     /// What the rules in force make of a node, where that is known.
     normal_forms: Vec<Option<Id>>,
+    /// The nodes that have one, so that forgetting them costs nothing for the rest of a large graph.
+    remembered: Vec<Id>,
     depth: u32,
     /// Per rule name and place, how often it fired; kept only when asked for.
     log: Option<FxHashMap<(&'static str, Span), u32>>,
@@ -39,7 +41,7 @@ impl Graph {
     /// Puts `rules` in force instead of the present ones, which it returns. Earlier rules are tried first.
     pub fn set_rules(&mut self, rules: Vec<Rule>) -> Vec<Rule> {
         self.rewriter.on = triggers(&rules);
-        self.rewriter.normal_forms.clear();
+        self.rewriter.remembered.drain(..).for_each(|id| self.rewriter.normal_forms[id.index()] = None);
         std::mem::replace(&mut self.rewriter.rules, rules)
     }
 
@@ -114,7 +116,9 @@ impl Graph {
         if known.len() <= id.index() {
             known.resize(id.index() + 64, None);
         }
-        known[id.index()] = Some(normal_form);
+        if known[id.index()].replace(normal_form).is_none() {
+            self.rewriter.remembered.push(id);
+        }
     }
 }
 

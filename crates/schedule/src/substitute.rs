@@ -77,10 +77,12 @@ impl Scheduler<'_> {
 
     /// The extent of an `axis` that is free in `x`.
     pub fn extent_of(&self, mut x: Id, axis: u8) -> Id {
+        let mut steps = 0;
         while self.op(x) != Op::Axis(axis) {
-            // The oldest source is likely the shallowest.
+            // The oldest source is likely the shallowest. If that goes on for long, it is a chain: step off it.
             let along = self.sources(x).iter().copied().filter(|&source| self.free_axes(source).has(axis));
-            x = along.min().expect("a free axis comes from a source");
+            steps += 1;
+            x = if steps % 32 == 0 { along.max() } else { along.min() }.expect("a free axis comes from a source");
         }
         self.sources(x)[0]
     }
