@@ -60,7 +60,7 @@ pub struct Cost {
 }
 
 impl Cost {
-    /// `scratchpad` is a copy of the plan, in which nodes can be made.
+    /// `scratchpad` is a copy of the plan's graph and buffers, in which nodes can be made.
     pub fn of(scratchpad: &mut Plan, kernel: &Kernel, code: &KernelCode, card: &Card) -> Cost {
         let (plan, mut cost) = (scratchpad, Cost::default());
         for buffer in [Role::GlobalLoad, Role::GlobalStore].into_iter().flat_map(|role| code.arrays(role)) {
@@ -75,8 +75,8 @@ impl Cost {
         let threads = cost.blocks as f64 * f64::from(kernel.lanes / lanes);
         for lane in 0..lanes.into() {
             let lanes = kernel.lanes.into();
-            Thread { plan, code, card, position: [group, lane, lanes], cost: &mut cost }
-                .run(&kernel.code.body, threads);
+            let mut thread = Thread { plan, code, card, position: [group, lane, lanes], cost: &mut cost };
+            kernel.code.with_room(|| thread.run(&kernel.code.body, threads));
         }
         cost
     }

@@ -21,7 +21,7 @@ pub struct KernelReport {
 
 /// `usage` is the assembler's report, if it ran.
 pub fn report(plan: &Plan, arch: u32, pieces: &Pieces, listing: &Listing, usage: Option<&str>) -> Vec<KernelReport> {
-    let (card, mut scratchpad) = (Card::like(arch), plan.clone());
+    let (card, mut scratchpad) = (Card::like(arch), without_kernels(plan));
     let runs_once: FxHashSet<&str> = (plan.steps.iter())
         .filter_map(|step| if let Step::Run(kernel) = step { Some(kernel.name.as_str()) } else { None })
         .collect();
@@ -46,6 +46,12 @@ pub fn report(plan: &Plan, arch: u32, pieces: &Pieces, listing: &Listing, usage:
         KernelReport { name: kernel.name.clone(), facts, notes: notes::observe(listing, code) }
     };
     plan.work().into_iter().zip(&listing.kernels).map(report).collect()
+}
+
+fn without_kernels(plan: &Plan) -> Plan {
+    let (graph, buffers, sample) = (plan.graph.clone(), plan.buffers.clone(), plan.sample.clone());
+    let (results, checks, steps, names, source_map) = Default::default();
+    Plan { graph, buffers, sample, results, checks, steps, names, source_map }
 }
 
 fn strategy(kernel: &Kernel) -> String {

@@ -22,13 +22,13 @@ pub enum Hoist {
 pub fn linearize(graph: &mut Graph, buffers: &[Buffer], effect: Id, hoist: Hoist) -> Code {
     let effect = name_loops_apart(graph, effect);
     let mut linearizer =
-        Linearizer { graph, hoist, values: Vec::new(), written: FxHashMap::default(), routines: Vec::new() };
+        Linearizer { graph, hoist, values: Vec::new(), written: FxHashMap::default(), routines: Vec::new(), depth: 0 };
     let body = linearizer.function(&[effect]);
-    let Linearizer { values, written, routines, .. } = linearizer;
+    let Linearizer { values, written, routines, depth, .. } = linearizer;
 
     let mut accessed: Vec<_> = written.into_iter().map(|(buffer, written)| (written, buffer)).collect();
     accessed.sort_unstable();
-    let mut code = Code { body, routines, ..Code::default() };
+    let mut code = Code { parameters: Vec::new(), locals: Vec::new(), body, routines, depth };
     for (written, buffer) in accessed {
         match buffers[buffer.0 as usize].storage {
             Storage::Shared | Storage::Private => code.locals.push(buffer),
@@ -120,6 +120,7 @@ struct Linearizer<'g> {
     values: Vec<Id>,
     written: FxHashMap<BufferId, bool>,
     routines: Vec<Routine>,
+    depth: usize,
 }
 
 impl<'g> Linearizer<'g> {
@@ -155,6 +156,7 @@ impl<'g> Linearizer<'g> {
             order = walk(&[&order, results].concat());
         }
         let (mut regions, placed) = self.place(results, &order);
+        self.depth = regions.0.iter().fold(self.depth, |depth, region| depth.max(region.depth as usize));
         for (&node, (region, inner)) in order.iter().zip(placed) {
             let mut take = |offset: usize| std::mem::take(&mut regions.0[inner + offset].block);
             let inst = match (graph.op(node), graph.access(node)) {

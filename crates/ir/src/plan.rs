@@ -55,6 +55,36 @@ pub struct Code {
     pub body: Block,
     /// What `Call` nodes call, each before its callers.
     pub routines: Vec<Routine>,
+    /// At least as many levels as its blocks are nested.
+    pub depth: usize,
+}
+
+impl Code {
+    /// Runs `work`, which may recurse on the nesting of blocks, whatever stack the calling thread has.
+    pub fn with_room<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        const SHALLOW: usize = 24;
+        /// Enough for an unoptimized build. It is touched only as far as it is used.
+        const BYTES_PER_LEVEL: usize = 16 << 10;
+        if self.depth <= SHALLOW {
+            return work();
+        }
+        std::thread::scope(|scope| {
+            let roomy = std::thread::Builder::new().stack_size((1 << 20) + self.depth * BYTES_PER_LEVEL);
+            let thread = roomy.spawn_scoped(scope, work).expect("there is memory for a thread");
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+}
+
+/// Takes the blocks apart one by one, where dropping them whole would recurse.
+impl Drop for Code {
+    fn drop(&mut self) {
+        while let Some(inst) = self.body.pop() {
+            if let Inst::Loop { head: first, body: second, .. } | Inst::If { arms: [first, second], .. } = inst {
+                self.body.extend(first.into_iter().chain(second));
+            }
+        }
+    }
 }
 
 /// What a kernel is launched with.
@@ -104,11 +134,16 @@ impl Inst {
 
     /// Calls `visit` on each instruction of `block` and of the blocks inside it, in order.
     pub fn visit_all(block: &[Inst], visit: &mut impl FnMut(&Inst)) {
-        for inst in block {
+        let (mut current, mut outer) = (block.iter(), Vec::new());
+        loop {
+            let Some(inst) = current.next() else {
+                let Some(rest) = outer.pop() else { return };
+                current = rest;
+                continue;
+            };
             visit(inst);
             if let Inst::Loop { head: first, body: second, .. } | Inst::If { arms: [first, second], .. } = inst {
-                Inst::visit_all(first, visit);
-                Inst::visit_all(second, visit);
+                outer.extend([std::mem::replace(&mut current, first.iter()), second.iter()]);
             }
         }
     }

@@ -53,7 +53,7 @@ impl From<iced_x86::IcedError> for Error {
 }
 
 fn compile(plan: &Plan, kernel: &Kernel, isa: Isa) -> Result<Listing, Error> {
-    let listing = allocate::allocate(select::select(plan, kernel, isa)?, isa);
+    let listing = allocate::allocate(kernel.code.with_room(|| select::select(plan, kernel, isa))?, isa);
     if listing.frame_bytes > MAX_FRAME_BYTES {
         return Err(Error::Unsupported(format!("a kernel whose frame is over {MAX_FRAME_BYTES} bytes")));
     }

@@ -138,5 +138,5 @@ fn print_kernel(plan: &Plan, kernel: &Kernel, (file, function): Output, mut valu
     });
     let mut body = Body::new(graph, file, function);
     body.values = values;
-    body.print(&kernel.code.body, &[]);
+    kernel.code.with_room(|| body.print(&kernel.code.body, &[]));
 }

@@ -87,7 +87,7 @@ impl Interpreter {
             Parameter::Value(_) => None,
         });
         let all: Vec<_> = passed.chain(kernel.code.locals.iter().copied()).collect();
-        let tape = tape::record(plan, kernel, &all);
+        let tape = kernel.code.with_room(|| tape::record(plan, kernel, &all));
         let mut element_sizes: Vec<_> = all.iter().map(|&id| plan[id].dtype.size()).collect();
         for action in &tape.actions {
             if let tape::Action::Access(access) = action {

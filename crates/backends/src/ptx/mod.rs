@@ -86,8 +86,10 @@ pub fn print(plan: &Plan, arch: u32, options: &Options) -> Module {
     let mut function = Function::new(plan, arch, options.early_launch);
     let (mut routines, mut entries) = (Vec::new(), Vec::new());
     for kernel in plan.work() {
-        routines.extend((0..kernel.code.routines.len()).map(|number| function.routine(kernel, number)));
-        entries.push(function.entry(kernel));
+        kernel.code.with_room(|| {
+            routines.extend((0..kernel.code.routines.len()).map(|number| function.routine(kernel, number)));
+            entries.push(function.entry(kernel));
+        });
     }
 
     if !function.coefficients.is_empty() {

@@ -17,6 +17,9 @@ use crate::value::{GroupKind, Value};
 /// Narrowing lowers a body once more, which doubles with each loop around it.
 const MAX_NARROWED_DEPTH: u32 = 4;
 
+/// Each loop costs time for every loop around it. Python itself allows 20.
+const MAX_DEPTH: u32 = 100;
+
 /// A loop inside an endless recursion would be tried twice at every level, so only the first few levels retry.
 const MAX_RETRIED_CALLS: usize = 3;
 
@@ -165,6 +168,11 @@ impl Lowering<'_> {
     ) -> Result<()> {
         let (before, marks) = (self.capture(names), self.marks());
         self.builder.move_to(span);
+        if self.context.loops >= MAX_DEPTH {
+            let message = format!("the formula passes the limit of {MAX_DEPTH} loops inside one another");
+            let is_recursion = self.context.calls >= MAX_DEPTH as usize / 2;
+            return Err(self.builder.error(if is_recursion { Code::Recursion } else { Code::TooDeep }, message));
+        }
         let counts_steps = before.flow[Part::Steps] != Value::Unbound;
         let steps = if counts_steps { before.flow[Part::Steps].clone() } else { self.builder.weak_int(0).into() };
         let hidden =

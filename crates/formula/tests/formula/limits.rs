@@ -36,6 +36,7 @@ fn nesting_works_up_to_its_limit() {
         for depth in [20, 45, 100] {
             lowered(&blocks("for _ in range(2):", depth), "").unwrap();
         }
+        assert_eq!(refusal(&blocks("for _ in range(2):", 101)), "too-deep");
         assert_eq!(refusal(&blocks("if x > 0:", MAX_NESTING + 1)), "too-deep");
     });
 }
