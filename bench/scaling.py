@@ -44,10 +44,12 @@ FORMS = {
     "reductions": Form(4, "0", " + sum(x*{k}.5)"),
     "row reductions": Form(4, "0", " + max(m*{k}.5, axis=1)"),
     "chained reductions": Form(4, "t = x\n", "t = x - mean(t)*{k}.5\n", "t"),
+    "normalizations": Form(4, "t = m\n", "t = t / sum(t + {k}.5, axis=0)\n", "t"),
+    "sums of a chain": Form(5, "t = x\na = 0\n", "t = t*y + {k}.5\na = a + sum(t)\n", "a"),
     "slices": Form(4, "0", " + long[{j}:{k} + 63]"),
     "stencil steps": Form(4, "t = x\n", "t = (t + roll(t, 1))*{k}.5\n", "t"),
     "transposes": Form(3, "t = m\n", "t = t.T + {k}.5\n", "t"),
-    "stack": Form(2, "stack([x", ", x + {k}.5", "])"),
+    "stack": Form(2, "stack([x[0]", ", x[0] + {k}.5", "])"),
     "ifs": Form(4, "t = y\n", "if t < {k}.5: t = t*x\n", "t"),
     "ifs on a number": Form(4, "t = s1\n", "if t < {k}.5: t = t*s2\n", "t*x"),
     "elifs": Form(4, "if x < 0: t = y\n", "elif x < {k}.5: t = y*{k}.5\n", "else: t = x\nt"),
@@ -56,6 +58,9 @@ FORMS = {
     "asserts": Form(3, "", "assert x < {k}.5\n", "x"),
     "for loops": Form(5, "t = x\n", "for _ in range(20): t = t*y + {k}.5\n", "t"),
     "while loops": Form(5, "t = x\n", "while t > {k}.5: t = t*y\n", "t"),
+    "loops in elifs": Form(8, "t = x\nif x < 0: t = y\n", "elif x < {k}.5:\n for _ in range(20): t = t*y + {k}\n", "t"),
+    "loop variables": Form(3, "for _ in range(20):\n", " v{k} = v{k}*x + v{j}\n t = v{k}\n", "t"),
+    "loops on arrays": Form(6, "t = x\n", "for _ in range(3): t = t - mean(t)*{k}.5\n", "t"),
     "defs": Form(4, "t = x\n", "def f{k}(a): return a*y + {k}.5\nt = f{k}(t)\n", "t"),
 }
 
