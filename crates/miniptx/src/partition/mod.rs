@@ -7,6 +7,7 @@
 pub(crate) mod bounded;
 mod chunks;
 mod piece;
+mod windowed;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use crate::float_mode::DefaultFloatMode;
 use crate::{Error, Formula, Options, Result, Source, contain};
 use chunks::Cutter;
 use piece::Piece;
+use windowed::Windowed;
 
 /// A range along each axis, first axis first.
 pub type Window = Vec<Range<usize>>;
@@ -96,7 +98,7 @@ impl Partition {
     /// The formula that gives this `window` of a stage. Its inputs are what [`Partition::reads`] lists, and it takes
     /// `out`s of just its results' types and shapes. A trap's element counts from the window's start.
     pub fn formula(self: &Arc<Self>, stage: usize, window: &[Range<usize>]) -> Result<Formula> {
-        let frontend = piece::Windowed::new(self.clone(), self.piece(stage, window)?);
+        let frontend = Windowed::new(self.clone(), self.piece(stage, window)?);
         Ok(Formula::from_frontend(frontend, self.options.clone()))
     }
 

@@ -1,25 +1,18 @@
-//! One window of a stage, as a program of its own.
+//! What one window of a stage needs.
 //!
 //! What an `At` moves, or a `Reduce` folds, is a *region*: it is wanted in a window of its own, the hull of what its
-//! users want. A copy of each region has axes only as long as that window, so whatever the scheduler decides to
-//! store, nothing outside the windows is ever read.
+//! users want.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
 
-use miniptx_formula::{Code, Diagnostic, Input};
-use miniptx_ir::{
-    Buffer, BufferId, Call, DType, Graph, Id, Ids, Interval, Kind, Kinds, Nest, Op, Program, Reduction, Span, Step,
-    Storage,
-};
+use miniptx_ir::{Buffer, BufferId, Graph, Id, Ids, Interval, Kind, Kinds, Op, Storage};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Partition, Stage, StageKind, Window};
-use crate::{Frontend, Source};
+use super::{Stage, Window};
 
 /// A range for each axis, numbered from the last. It is empty for an axis that does not matter.
-type Ranges = Vec<Range<usize>>;
+pub(super) type Ranges = Vec<Range<usize>>;
 
 /// The length of `axis`, if it is free in `x`.
 pub(super) fn extent(graph: &Graph, mut x: Id, axis: u8) -> Option<usize> {
@@ -50,33 +43,33 @@ pub(super) fn index_range(graph: &Graph, index: Id, ranges: &[Range<usize>]) -> 
 }
 
 /// The position in the whole axis, for a local one that covers `range`.
-fn position(graph: &mut Graph, axis: u8, range: &Range<usize>) -> Id {
+pub(super) fn position(graph: &mut Graph, axis: u8, range: &Range<usize>) -> Id {
     let length = graph.index(range.len() as i64);
     let local = graph.axis(axis, length);
     shifted(graph, Op::Add, local, range.start)
 }
 
-fn shifted(graph: &mut Graph, op: Op, index: Id, by: usize) -> Id {
+pub(super) fn shifted(graph: &mut Graph, op: Op, index: Id, by: usize) -> Id {
     if by == 0 { index } else { graph.with_int(op, index, by as u64) }
 }
 
-fn widen(ranges: &mut Ranges, axis: usize, wanted: Range<usize>) {
+pub(super) fn widen(ranges: &mut Ranges, axis: usize, wanted: Range<usize>) {
     ranges.resize(ranges.len().max(axis + 1), 0..0);
     let known = &ranges[axis];
     ranges[axis] = if known.is_empty() { wanted } else { known.start.min(wanted.start)..known.end.max(wanted.end) };
 }
 
 pub(super) struct Piece {
-    stage: Stage,
-    window: Window,
+    pub stage: Stage,
+    pub window: Window,
     /// Each region after all that it uses, with the ranges in which it is wanted.
-    regions: Vec<(Id, Ranges)>,
+    pub regions: Vec<(Id, Ranges)>,
     /// By argument: its buffer, and what is read of it.
-    arguments: BTreeMap<usize, (BufferId, Ranges)>,
+    pub arguments: BTreeMap<usize, (BufferId, Ranges)>,
 }
 
 /// The nodes of the region `root`, each after its sources, up to and with the other regions that it uses.
-fn members(graph: &Graph, root: &Id, is_region: impl Fn(Id) -> bool) -> Vec<Id> {
+pub(super) fn members(graph: &Graph, root: &Id, is_region: impl Fn(Id) -> bool) -> Vec<Id> {
     let edges = |id: Id| match graph.op(id) {
         _ if id != *root && is_region(id) => &[],
         Op::At => &graph.sources(id)[1..],
@@ -147,181 +140,5 @@ impl Piece {
 
     pub fn reads(&self) -> Vec<(usize, Window)> {
         self.arguments.iter().map(|(&position, (_, read))| (position, read.iter().rev().cloned().collect())).collect()
-    }
-}
-
-/// The regions copied so far, each with the ranges that its axes cover.
-#[derive(Default)]
-struct Copies<'p>(FxHashMap<Id, (Id, &'p Ranges)>);
-
-impl Copies<'_> {
-    /// The `region` at the `index` that is given for each of its axes, in the coordinates of the whole.
-    fn at(&self, graph: &mut Graph, region: Id, index: impl Fn(&mut Graph, u8) -> Id) -> Id {
-        let (copy, ranges) = self.0[&region];
-        let mut sources = Ids::from_elem(copy, 1);
-        for (axis, range) in (0..).zip(ranges) {
-            let index = if range.is_empty() { Graph::ZERO } else { index(graph, axis) };
-            sources.push(shifted(graph, Op::Sub, index, range.start));
-        }
-        let is_moved =
-            !graph.free_axes(copy).is_empty() || sources[1..].iter().any(|&id| graph.contains(id, Kind::Check));
-        if is_moved { graph.node(Op::At, graph.dtype(copy), &sources) } else { copy }
-    }
-
-    /// The `region`, on axes that cover `ranges`.
-    fn within(&self, graph: &mut Graph, region: Id, ranges: &[Range<usize>]) -> Id {
-        let (copy, own) = self.0[&region];
-        if own.iter().zip(ranges).all(|(own, range)| own.is_empty() || own == range) {
-            return copy;
-        }
-        self.at(graph, region, |graph, axis| position(graph, axis, &ranges[usize::from(axis)]))
-    }
-}
-
-/// The front end of a [`Piece`].
-pub(super) struct Windowed {
-    partition: Arc<Partition>,
-    piece: Piece,
-    inputs: Vec<Input>,
-}
-
-impl Windowed {
-    pub fn new(partition: Arc<Partition>, piece: Piece) -> Windowed {
-        let input = |position| Input {
-            name: format!("window{position}"),
-            span: Span::default(),
-            optional: false,
-            annotation: None,
-        };
-        Windowed { inputs: piece.arguments.keys().map(input).collect(), partition, piece }
-    }
-
-    /// The buffer for each argument's window, by the buffer of the whole.
-    fn add_arguments(&self, program: &mut Program) -> Option<FxHashMap<BufferId, (BufferId, &Ranges)>> {
-        let mut buffers = FxHashMap::default();
-        for (position, (whole, read)) in (0..).zip(self.piece.arguments.values()) {
-            let described = &self.partition.program[*whole];
-            let shape: Vec<_> = read.iter().rev().map(Range::len).collect();
-            let buffer = add_exact_argument(program, &described.name, position, described.dtype, &shape)?;
-            buffers.insert(*whole, (buffer, read));
-        }
-        Some(buffers)
-    }
-
-    fn copy_regions(&self, graph: &mut Graph, buffers: &FxHashMap<BufferId, (BufferId, &Ranges)>) -> Copies<'_> {
-        let (whole, mut regions) = (&self.partition.program.graph, Copies::default());
-        for (root, ranges) in &self.piece.regions {
-            let mut copies = FxHashMap::<Id, Id>::default();
-            for id in members(whole, root, |id| regions.0.contains_key(&id)) {
-                let sources = whole.sources(id);
-                let copied = |sources: &[Id]| sources.iter().map(|source| copies[source]).collect::<Ids>();
-                graph.span = whole.span_of(id);
-                let copy = match whole.op(id) {
-                    _ if regions.0.contains_key(&id) => regions.within(graph, id, ranges),
-                    Op::Axis(axis) => position(graph, axis, &ranges[usize::from(axis)]),
-                    Op::At => regions.at(graph, sources[0], |_, axis| copies[&sources[1 + usize::from(axis)]]),
-                    Op::Reduce(reduction, axis) => {
-                        let (mut inner, length) = (ranges.clone(), copies[&sources[0]]);
-                        widen(&mut inner, axis.into(), 0..0);
-                        inner[usize::from(axis)] = 0..graph.bounds(length).hi as usize;
-                        let operands: Ids = sources[1..].iter().map(|&x| regions.within(graph, x, &inner)).collect();
-                        graph.reduce(reduction, axis, length, &operands)
-                    }
-                    Op::Load(loaded) => {
-                        let (buffer, read) = buffers[&loaded];
-                        let local = |(axis, range): (usize, &Range<usize>)| match range.len() {
-                            1 => Graph::ZERO,
-                            _ if *range == ranges[axis] => {
-                                let length = graph.index(range.len() as i64);
-                                graph.axis(axis as u8, length)
-                            }
-                            _ => shifted(graph, Op::Sub, copies[&sources[sources.len() - 1 - axis]], range.start),
-                        };
-                        let indices: Ids = read.iter().enumerate().rev().map(local).collect();
-                        graph.read(buffer, whole.dtype(id), &indices)
-                    }
-                    op => graph.node(op, whole.dtype(id), &copied(sources)),
-                };
-                copies.insert(id, copy);
-            }
-            regions.0.insert(*root, (copies[root], ranges));
-        }
-        regions
-    }
-}
-
-/// The buffer for the argument at `position`, if that has this type and shape, as it then has in every call.
-fn add_exact_argument(
-    program: &mut Program,
-    name: &str,
-    position: u32,
-    dtype: DType,
-    shape: &[usize],
-) -> Option<BufferId> {
-    program.sample.call.array(position).filter(|array| array.dtype == dtype && *array.shape == *shape)?;
-    let buffer = program.add_argument(name, position)?;
-    for axis in 0..shape.len() {
-        let length = program.fix(program[buffer].shape[axis]);
-        program[buffer].shape[axis] = program.graph.index(length);
-    }
-    Some(buffer)
-}
-
-/// Folds one chunk of a partial stage's operands.
-fn fold(graph: &mut Graph, combine: Reduction, axis: u8, length: usize, operands: &[Id]) -> Id {
-    match (operands, length) {
-        (&[x], 1) => x,
-        (&[a, b], 1) => graph.mul(a, b),
-        _ => {
-            let length = graph.index(length as i64);
-            graph.reduce(if operands.len() == 2 { Reduction::Dot } else { combine }, axis, length, operands)
-        }
-    }
-}
-
-// SAFETY: guards fix each argument's shape to the window that holds every index, and each result is stored whole.
-unsafe impl Frontend for Windowed {
-    fn source(&self) -> &Arc<Source> {
-        &self.partition.source
-    }
-
-    fn inputs(&self) -> &[Input] {
-        &self.inputs
-    }
-
-    fn program(&self, call: &Call) -> Result<Program, Diagnostic> {
-        let (whole, Piece { stage, window, .. }) = (&self.partition.program, &self.piece);
-        let mut program = Program::new(call.clone());
-        let mismatch =
-            || Diagnostic::new(Code::Shape, Span::default(), "a chunk has another type or shape than its array says");
-        let buffers = self.add_arguments(&mut program).ok_or_else(mismatch)?;
-        program.checks = whole.checks.clone();
-        let graph = &mut program.graph;
-        let (regions, ranges) = (self.copy_regions(graph, &buffers), window.iter().rev().cloned().collect::<Ranges>());
-        let mut values: Ids = stage.values.iter().map(|&value| regions.within(graph, value, &ranges)).collect();
-        let mut lengths: Vec<_> = window.iter().map(Range::len).collect();
-        if let StageKind::Partial { axis, combine, .. } = stage.kind {
-            values =
-                Ids::from_elem(fold(graph, combine, (window.len() - 1 - axis) as u8, window[axis].len(), &values), 1);
-            lengths[axis] = 1;
-        }
-        let shape: Ids = lengths.iter().map(|&length| graph.index(length as i64)).collect();
-        let (position, mut stores) = (graph.position(&shape), Ids::new());
-        for (out, value) in (self.inputs.len() as u32..).zip(values) {
-            let dtype = program.graph.dtype(value);
-            let result = match call.array(out) {
-                Some(_) => add_exact_argument(&mut program, "result", out, dtype, &lengths).ok_or_else(mismatch)?,
-                None => program.add_buffer("result", dtype, &shape, Storage::Result),
-            };
-            program.results.push(result);
-            stores.push(program.graph.store(result, Graph::START, Graph::TRUE, value, &position));
-        }
-        let effect = program.graph.seq(&stores);
-        program.steps.push(Step::Run(vec![Nest { shape, effect }]));
-        Ok(program)
-    }
-
-    fn overwrites_outs(&self) -> bool {
-        true
     }
 }

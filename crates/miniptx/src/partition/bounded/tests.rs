@@ -23,9 +23,13 @@ fn matrix(data: &mut [f32], rows: usize, order: Order) -> ArrayInfo {
     array
 }
 
-/// The bytes of each new result, in one piece or in those that fit the `room`. `None` if none do.
+/// The bytes of each new result, in one piece or in those that fit the `room`. `None` if none do. A last array of
+/// `bool`s says which elements of the first are missing.
 fn run(text: &str, arrays: &[&ArrayInfo], device: Device, room: Option<usize>) -> Result<Option<Vec<Vec<u8>>>> {
-    let formula = Formula::new(text)?;
+    let mut formula = Formula::new(text)?;
+    if arrays.last().is_some_and(|mask| mask.dtype == DType::Bool) {
+        formula = formula.masked()?;
+    }
     let call = Call::new(arrays.iter().map(|&array| Argument::Array(array.clone())));
     let prepared = &mut call.clone();
     let launch = formula.prepare(prepared, Route { order: Order::RowMajor, ..on_host(device) })?;
@@ -85,6 +89,16 @@ fn products_keep_their_chains_and_large_results_need_no_large_inputs() {
     assert_as_in_one_piece("a @ b", &[&a, &b], Device::Cpu);
     let few = ArrayInfo::contiguous(DType::F32, &[150], a.address);
     assert_as_in_one_piece("x[:, None] * x - sum(x)", &[&few], Device::Cpu);
+}
+
+#[test]
+fn missing_elements_are_skipped() {
+    let (data, gaps) = (&mut noise(7), noise(8).into_iter().map(|x| x > 1.0).collect::<Vec<_>>());
+    let x = matrix(data, 91, Order::RowMajor);
+    let mask = ArrayInfo::contiguous(DType::Bool, &x.shape, gaps.as_ptr() as usize);
+    for text in [HEAT, STANDARDIZE, "argmin(x), max(x, axis=0)"] {
+        assert_as_in_one_piece(text, &[&x, &mask], Device::Cpu);
+    }
 }
 
 #[test]
