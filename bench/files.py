@@ -96,23 +96,26 @@ def tables(miniptx: str, folder: Path, rows: int, repeats: int) -> None:
     )
     total = (pl.col("price") * (1 - pl.col("discount"))).alias("total")
 
-    def with_polars(kind: str, source: Path, output: Path, appends: bool) -> None:
+    def with_polars(kind: str, source: Path, output: Path, appends: bool, **options: str) -> None:
         lazy: Any = getattr(pl, f"scan_{kind}")(source)
         lazy = lazy.with_columns(total) if appends else lazy.select(total)
-        # Snappy is what we write, and quicker than its default.
-        options = {"compression": "snappy"} if kind == "parquet" else {}
         getattr(lazy, f"sink_{kind}")(output, engine="streaming", **options)
 
-    for kind in ["parquet", "csv"]:
+    # We write Snappy, which is quicker than the Zstandard that Polars writes unless it is told otherwise.
+    for label, kind, options in [
+        ("parquet", "parquet", {"compression": "snappy"}),
+        ("parquet, Polars' default compression", "parquet", {}),
+        ("csv", "csv", {}),
+    ]:
         source, output = folder / f"in.{kind}", folder / f"out.{kind}"
         getattr(frame, f"write_{kind}")(source)
         for appends in [False, True]:
             ours = partial(peak_bytes, miniptx, "eval", COLUMN, source, "-o", output, *["--append"] * appends)
-            theirs = partial(with_polars, kind, source, output, appends)
+            theirs = partial(with_polars, kind, source, output, appends, **options)
             pairs = [(timed(ours, output), timed(theirs, output)) for _ in range(repeats)]
             seconds, polars = map(min, zip(*pairs, strict=True))
             what = "all columns" if appends else "the new column"
-            print(f"| {kind} | {what} | {seconds:.2f} | {polars:.2f} | {polars / seconds:.2f} |", flush=True)
+            print(f"| {label} | {what} | {seconds:.2f} | {polars:.2f} | {polars / seconds:.2f} |", flush=True)
 
 
 def main() -> None:

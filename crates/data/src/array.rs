@@ -51,7 +51,7 @@ impl Array {
     }
 
     /// The element at `position`, unless it is missing. The array is in this machine's byte order.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, position: &[usize]) -> Option<Scalar> {
         if self.missing.as_ref().is_some_and(|missing| missing.bytes[missing.offset(position)] != 0) {
             return None;

@@ -101,7 +101,7 @@ impl<'a> Reading<'a> {
 
 /// A pipe or a device, which may never end, is read on only if it starts like a file that we know.
 fn drain(path: &Path, mut stream: impl Read) -> Result<Bytes> {
-    let (mut start, mut spool) = (Vec::new(), Spool::new());
+    let (mut start, mut spool) = (Vec::new(), Spool::one_of(1)?);
     stream.by_ref().take(TELLING_BYTES as u64).read_to_end(&mut start)?;
     Format::to_read(path, &start)?;
     io::copy(&mut start.chain(stream), &mut spool)?;

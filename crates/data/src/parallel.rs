@@ -13,6 +13,8 @@ pub fn in_order<T, U: Send>(
     work: impl Fn(T) -> Result<U> + Sync,
     mut consume: impl FnMut(U) -> Result<()>,
 ) -> Result<()> {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    keep_freed_memory();
     let threads = miniptx::num_threads().min(items.size_hint().1.unwrap_or(usize::MAX)).max(1);
     let items = &Mutex::new(items);
     thread::scope(|scope| {
@@ -33,4 +35,14 @@ pub fn in_order<T, U: Send>(
         drop(queue);
         promised.into_iter().try_for_each(|promise| consume(promise.recv().expect("no worker panics")?))
     })
+}
+
+/// Each item takes and frees some megabytes. By default glibc would return them to the system, to be faulted in and
+/// cleared again for the next.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn keep_freed_memory() {
+    for (threshold, bytes) in [(libc::M_MMAP_THRESHOLD, 32 << 20), (libc::M_TRIM_THRESHOLD, 64 << 20)] {
+        // SAFETY: it takes the allocator's lock, and changes only when memory is mapped and unmapped.
+        unsafe { libc::mallopt(threshold, bytes) };
+    }
 }

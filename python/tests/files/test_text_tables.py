@@ -83,6 +83,13 @@ def test_what_is_unclear_is_refused_by_name(run, text, words):
     assert words in run("a", write(text), status=1)
 
 
+@pytest.mark.parametrize("line_break", ["\n", "\r\n"])
+def test_rows_of_every_length(run, line_break):
+    rows = [["note", "x", "more", "y"]] + [["a" * k, str(k), 'b"' * (k % 3), str(-k / 8)] for k in range(1, 200)]
+    got = run("x + y", write(saved(rows, lineterminator=line_break)), "-o", "-")
+    assert got.split() == ["result", *(str(k * 7 / 8) for k in range(1, 200))]
+
+
 def test_the_decimal_mark_can_be_given(run):
     name = write("a;b\n1,234;1.234\n")
     assert run("a, b", name, "--decimal", "comma", "-o", "-") == "a,b\n1.234,1234\n"

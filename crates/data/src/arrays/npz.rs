@@ -27,7 +27,7 @@ pub fn read(file: &Bytes, key: Option<&str>) -> Result<Array> {
         io::copy(&mut member, &mut io::sink()).map_err(complain)?;
         return Ok(array);
     }
-    let mut spool = Spool::new();
+    let mut spool = Spool::one_of(1)?;
     io::copy(&mut member, &mut spool).map_err(complain)?;
     npy::read(spool.finish()?.freeze())
 }

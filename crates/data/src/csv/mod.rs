@@ -2,6 +2,7 @@
 
 mod header;
 mod numbers;
+mod plain;
 mod records;
 mod write;
 
@@ -237,7 +238,7 @@ impl Text {
 
 fn to_utf8(mut file: &[u8], encoding: &'static Encoding) -> Result<Bytes> {
     let (mut decoder, mut spool, mut buffer) =
-        (encoding.new_decoder_with_bom_removal(), Spool::new(), vec![0; 1 << 16]);
+        (encoding.new_decoder_with_bom_removal(), Spool::one_of(1)?, vec![0; 1 << 16]);
     loop {
         let (state, read, written, _) = decoder.decode_to_utf8(file, &mut buffer, true);
         spool.write_all(&buffer[..written])?;

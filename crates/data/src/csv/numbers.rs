@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use arrow_buffer::Buffer;
 
+use super::plain::{Number, integer, plain, short};
 use super::records::Records;
 use crate::table::{Cells, Kind};
 
@@ -69,8 +70,6 @@ pub struct Numbers {
     is_given: bool,
 }
 
-type Number = (Kind, u64);
-
 impl Numbers {
     pub const PLAIN: Numbers = Numbers { decimal: Some(Decimal::Point), is_given: false };
 
@@ -94,13 +93,21 @@ impl Numbers {
     }
 
     /// A missing cell has the kind [`Kind::Nothing`].
-    #[inline]
+    #[inline(always)]
     pub fn parse(self, cell: &[u8]) -> Result<Number, Refusal> {
-        let quick = if self.decimal == Some(Decimal::Point) { plain(cell) } else { integer(cell) };
-        quick.map_or_else(|| self.parse_unusual(cell), Ok)
+        if let Some(decimal) = self.decimal
+            && let Some(number) = short(cell, decimal.sign() as u8)
+        {
+            return Ok(number);
+        }
+        self.parse_any(cell)
     }
 
-    fn parse_unusual(self, cell: &[u8]) -> Result<Number, Refusal> {
+    #[inline(never)]
+    fn parse_any(self, cell: &[u8]) -> Result<Number, Refusal> {
+        if let Some(number) = if self.decimal == Some(Decimal::Point) { plain(cell) } else { integer(cell) } {
+            return Ok(number);
+        }
         let text = str::from_utf8(cell).map_err(|_| Refusal::Text)?.trim().trim_matches('"').trim();
         if MISSING.iter().any(|word| text.eq_ignore_ascii_case(word)) {
             return Ok((Kind::Nothing, 0));
@@ -139,38 +146,6 @@ fn spelled_with(text: &str, decimal: Decimal) -> Option<Number> {
     plain(spelled.as_bytes())
 }
 
-/// A number as programs write it.
-#[inline]
-fn plain(cell: &[u8]) -> Option<Number> {
-    integer(cell).or_else(|| Some((Kind::Float, fast_float2::parse::<f64, _>(cell).ok()?.to_bits())))
-}
-
-#[inline]
-fn integer(cell: &[u8]) -> Option<Number> {
-    let digits = cell.strip_prefix(b"-").or(cell.strip_prefix(b"+")).unwrap_or(cell);
-    let digit = |value: u64, &byte: &u8| {
-        byte.is_ascii_digit().then(|| value.wrapping_mul(10).wrapping_add((byte - b'0').into()))
-    };
-    let magnitude = digits.iter().try_fold(0, digit)?;
-    match (digits.len(), cell.first()? == &b'-') {
-        (0, _) => None,
-        (..19, false) => Some((Kind::Natural, magnitude)),
-        // Only a float has a negative zero.
-        (..19, true) => (magnitude != 0).then_some((Kind::Signed, magnitude.wrapping_neg())),
-        _ => long_integer(str::from_utf8(cell).ok()?),
-    }
-}
-
-#[cold]
-fn long_integer(text: &str) -> Option<Number> {
-    Some(match (text.parse::<i64>(), text.parse::<u64>()) {
-        (Ok(_), Ok(value)) => (Kind::Natural, value),
-        (Ok(value), _) => (Kind::Signed, value as u64),
-        (_, Ok(value)) => (Kind::Unsigned, value),
-        _ => (Kind::Oversize, text.parse::<f64>().ok()?.to_bits()),
-    })
-}
-
 /// Collects the cells of a column, as the narrowest kind that holds them all.
 #[derive(Default)]
 pub struct Parser {
@@ -185,7 +160,7 @@ impl Parser {
         Parser { kind, ..Parser::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, cell: &[u8], numbers: Numbers) -> Result<(), Refusal> {
         let (kind, mut word) = numbers.parse(cell)?;
         if kind == Kind::Nothing {

@@ -3,7 +3,10 @@
 use std::ops::Range;
 
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
-use memchr::{memchr, memchr2, memchr3};
+use memchr::{memchr, memchr2};
+use wide::u8x16;
+
+const BLOCK: usize = u64::BITS as usize;
 
 pub struct Records<'a> {
     /// Up to the end of the part.
@@ -61,39 +64,41 @@ impl<'a> Records<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self) -> Option<Record<'_>> {
         let (start, rest) = (self.next, self.text.get(self.next..).filter(|rest| !rest.is_empty())?);
-        let length = memchr3(b'\n', b'\r', b'"', rest).unwrap_or(rest.len());
+        let length = self.split(rest);
         if rest.get(length) == Some(&b'"') {
             return Some(self.quoted());
         }
-        self.ends.clear();
-        self.split(rest, length);
         self.next = after_line_break(self.text, start + length);
         let (place, contents) = (start..start + length, &rest[..length]);
         Some(Record { place, is_quoted: false, is_unclosed: false, contents, ends: &self.ends })
     }
 
-    /// Finds the delimiters in the first `length` bytes, eight at a time: fields are too short for `memchr` to pay.
+    /// Notes where the fields end, up to the first line break or quote, and gives its place. Fields are too short for
+    /// `memchr` to pay, so one look at a block finds all of these.
     #[inline]
-    fn split(&mut self, rest: &[u8], length: usize) {
-        const LOW_BITS: u64 = u64::from_ne_bytes([0x7f; 8]);
-        let words = rest.as_chunks().0.iter().take(length.div_ceil(8));
-        let tail = (8 * words.len()).min(length)..length;
-        for (number, &word) in words.enumerate() {
-            let differences = u64::from_le_bytes(word) ^ u64::from_ne_bytes([self.delimiter; 8]);
-            let mut equal = !(((differences & LOW_BITS) + LOW_BITS) | differences | LOW_BITS);
-            while let at = 8 * number + equal.trailing_zeros() as usize / 8
-                && equal != 0
-                && at < length
-            {
-                self.ends.push(at);
-                equal &= equal - 1;
+    fn split(&mut self, mut rest: &[u8]) -> usize {
+        self.ends.clear();
+        let mut passed = 0;
+        loop {
+            let (stops, mut delimiters) = match rest.first_chunk() {
+                Some(block) => marks(block, self.delimiter),
+                None => marks(&padded(rest), self.delimiter),
+            };
+            delimiters &= !stops & stops.wrapping_sub(1);
+            while delimiters != 0 {
+                self.ends.push(passed + delimiters.trailing_zeros() as usize);
+                delimiters &= delimiters - 1;
             }
+            passed += stops.trailing_zeros() as usize;
+            if stops != 0 {
+                self.ends.push(passed);
+                return passed;
+            }
+            rest = &rest[BLOCK..];
         }
-        self.ends.extend(tail.filter(|&at| rest[at] == self.delimiter));
-        self.ends.push(length);
     }
 
     fn quoted(&mut self) -> Record<'_> {
@@ -127,9 +132,27 @@ impl<'a> Records<'a> {
     }
 }
 
+/// A bit for each line break or quote in the block, and one for each delimiter.
+#[inline]
+fn marks(block: &[u8; BLOCK], delimiter: u8) -> (u64, u64) {
+    block.as_chunks().0.iter().rfold((0, 0), |(stops, delimiters), &bytes| {
+        let is = |byte| u8x16::from_array(bytes).simd_eq(u8x16::splat(byte));
+        let push = |bits: u64, found: u8x16| bits << 16 | u64::from(found.to_bitmask());
+        (push(stops, is(b'\n') | is(b'\r') | is(b'"')), push(delimiters, is(delimiter)))
+    })
+}
+
+#[cold]
+fn padded(tail: &[u8]) -> [u8; BLOCK] {
+    std::array::from_fn(|at| tail.get(at).copied().unwrap_or(b'\n'))
+}
+
 /// A line break is LF after up to two CRs, or CR alone.
 #[inline]
 fn after_line_break(text: &[u8], at: usize) -> usize {
+    if text.get(at) == Some(&b'\n') {
+        return at + 1;
+    }
     let returns = text[at..].iter().take(2).take_while(|&&byte| byte == b'\r').count();
     if text.get(at + returns) == Some(&b'\n') { at + returns + 1 } else { at + 1 }
 }

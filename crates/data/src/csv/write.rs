@@ -16,9 +16,9 @@ use crate::{Error, Named, Result};
 const CELLS_PER_PART: usize = 1 << 16;
 
 /// With the fewest digits that read back as the same value.
-#[inline]
+#[inline(always)]
 pub fn write_number(out: &mut Vec<u8>, number: Scalar) {
-    let mut put = |text: &str| out.extend_from_slice(text.as_bytes());
+    let mut put = |text: &str| append_short(out, text.as_bytes());
     match number.dtype {
         DType::F64 => put(zmij::Buffer::new().format(f64::from_bits(number.bits))),
         DType::Bool => put(if number.bits == 0 { "false" } else { "true" }),
@@ -26,6 +26,24 @@ pub fn write_number(out: &mut Vec<u8>, number: Scalar) {
         dtype if dtype.is_signed() => put(itoa::Buffer::new().format(number.bits as i64)),
         _ => put(itoa::Buffer::new().format(number.bits)),
     }
+}
+
+/// Numbers differ in length at random, so `memcpy`'s choice of a method is mispredicted. These moves overlap instead.
+#[inline(always)]
+fn append_short(out: &mut Vec<u8>, text: &[u8]) {
+    const MOVE: usize = 4;
+    const LONGEST: usize = 24;
+    if !(MOVE..=LONGEST).contains(&text.len()) {
+        return out.extend_from_slice(text);
+    }
+    let start = out.len();
+    out.extend_from_slice(&[0; LONGEST]);
+    let room = &mut out[start..start + text.len()];
+    for number in 0..LONGEST / MOVE {
+        let at = (number * MOVE).min(text.len() - MOVE);
+        room[at..at + MOVE].copy_from_slice(&text[at..at + MOVE]);
+    }
+    out.truncate(start + text.len());
 }
 
 /// A kept table's own, as far as the format allows. Each cell is followed by the delimiter, until the row is ended.
@@ -70,11 +88,13 @@ impl Style {
     }
 
     /// The results' cells, and the end of the row.
-    #[inline]
+    #[inline(always)]
     fn finish_row(self, out: &mut Vec<u8>, columns: &[Named], row: usize) {
         for column in columns {
             let start = out.len();
-            column.array.get(&[row]).into_iter().for_each(|number| write_number(out, number));
+            if let Some(number) = column.array.get(&[row]) {
+                write_number(out, number);
+            }
             if self.decimal == Decimal::Comma {
                 out[start..].iter_mut().filter(|byte| **byte == b'.').for_each(|point| *point = b',');
                 if self.delimiter == b',' {
@@ -87,7 +107,7 @@ impl Style {
         self.end_line(out);
     }
 
-    #[inline]
+    #[inline(always)]
     fn end_line(self, out: &mut Vec<u8>) {
         out.pop();
         // A last line of nothing but delimiters would not read back as a row.

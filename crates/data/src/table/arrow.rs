@@ -9,12 +9,12 @@ use arrow_array::{
     Array as _, ArrayRef, BooleanArray, PrimitiveArray, RecordBatch, downcast_primitive, downcast_temporal_array,
 };
 use arrow_buffer::{Buffer, NullBuffer, ScalarBuffer};
-use arrow_schema::DataType;
+use arrow_schema::{ArrowError, DataType};
 use miniptx::{ArrayInfo, DType};
 
-use super::{Cells, Kind};
+use super::{Batches, Cells, Kind};
 use crate::csv::{Numbers, Parser};
-use crate::error::excerpt;
+use crate::error::{decode, excerpt};
 use crate::{Array, Error, Result};
 
 #[rustfmt::skip]
@@ -28,6 +28,11 @@ const TYPES: [(DType, DataType); 12] = [
 /// Of any element type but `bf16`.
 pub fn data_type(dtype: DType) -> DataType {
     TYPES.into_iter().find(|(ours, _)| *ours == dtype).expect("Arrow has the type").1
+}
+
+/// The batches of `reader`, of which none panics.
+pub fn guarded<'a>(mut reader: impl Iterator<Item = Result<RecordBatch, ArrowError>> + Send + 'a) -> Batches<'a> {
+    Box::new(std::iter::from_fn(move || decode(|| reader.next().transpose().map_err(Error::damaged)).transpose()))
 }
 
 /// The columns of `batch` at these `positions`.

@@ -104,18 +104,14 @@ pub struct Column {
     parts: Vec<(Kind, usize)>,
     rows: usize,
     missing: Option<Spool>,
+    count: usize,
 }
 
 impl Column {
-    pub fn new(name: &str) -> Column {
-        Column {
-            name: excerpt(name),
-            kind: Kind::Nothing,
-            values: Spool::new(),
-            parts: Vec::new(),
-            rows: 0,
-            missing: None,
-        }
+    /// One of `count` that are read together.
+    pub fn new(name: &str, count: usize) -> Result<Column> {
+        let (name, values) = (excerpt(name), Spool::one_of(count)?);
+        Ok(Column { name, kind: Kind::Nothing, values, parts: Vec::new(), rows: 0, missing: None, count })
     }
 
     pub fn append(&mut self, cells: Cells) -> Result<()> {
@@ -127,7 +123,7 @@ impl Column {
         let none_missing =
             |spool: &mut Spool, rows: usize| io::copy(&mut io::repeat(0).take(rows as u64), spool).map(drop);
         if self.missing.is_none() && !cells.missing.is_empty() {
-            none_missing(self.missing.insert(Spool::new()), self.rows)?;
+            none_missing(self.missing.insert(Spool::one_of(self.count * size_of::<u64>())?), self.rows)?;
         }
         if let Some(spool) = &mut self.missing {
             spool.write_all(&cells.missing)?;

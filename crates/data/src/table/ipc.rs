@@ -1,6 +1,8 @@
 //! Arrow's own format, as a file (also known as Feather) or as a stream.
 
-use std::io::{self, Cursor, Write};
+use std::io::{self, Cursor, Read, Seek, SeekFrom, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_ipc::reader::{FileReader, StreamReader};
@@ -24,8 +26,28 @@ pub struct File {
     pub schema: SchemaRef,
 }
 
-fn reader(bytes: &Bytes, format: Format, columns: Option<Vec<usize>>) -> Result<Box<dyn RecordBatchReader + Send>> {
-    let cursor = Cursor::new(bytes.clone());
+/// Arrow's readers do not say how far they are, so this counts the bytes that they read.
+struct Counted(Cursor<Bytes>, Arc<AtomicUsize>);
+
+impl Read for Counted {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&count| _ = self.1.fetch_add(count, Relaxed))
+    }
+}
+
+impl Seek for Counted {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.0.seek(to)
+    }
+}
+
+fn reader(
+    bytes: &Bytes,
+    format: Format,
+    columns: Option<Vec<usize>>,
+    count: Arc<AtomicUsize>,
+) -> Result<Box<dyn RecordBatchReader + Send>> {
+    let cursor = Counted(Cursor::new(bytes.clone()), count);
     decode(|| match format {
         Format::ArrowFile => Ok(Box::new(FileReader::try_new(cursor, columns).map_err(Error::damaged)?)
             as Box<dyn RecordBatchReader + Send>),
@@ -34,18 +56,13 @@ fn reader(bytes: &Bytes, format: Format, columns: Option<Vec<usize>>) -> Result<
     })
 }
 
-/// The batches of `reader`, of which none panics.
-pub fn guarded<'a>(mut reader: impl Iterator<Item = Result<RecordBatch, ArrowError>> + Send + 'a) -> Batches<'a> {
-    Box::new(std::iter::from_fn(move || decode(|| reader.next().transpose().map_err(Error::damaged)).transpose()))
-}
-
 impl File {
     pub fn open(bytes: Bytes, format: Format) -> Result<File> {
-        Ok(File { schema: reader(&bytes, format, None)?.schema(), bytes, format })
+        Ok(File { schema: reader(&bytes, format, None, Arc::default())?.schema(), bytes, format })
     }
 
-    pub fn batches(&self, columns: Option<Vec<usize>>) -> Result<Batches<'static>> {
-        Ok(guarded(reader(&self.bytes, self.format, columns)?))
+    pub fn batches(&self) -> Result<Batches<'static>> {
+        Ok(arrow::guarded(reader(&self.bytes, self.format, None, Arc::default())?))
     }
 
     /// Gives `take` each part's number of rows, its cells of the `columns`, and the fraction that is done.
@@ -53,9 +70,10 @@ impl File {
         // A table without rows still has types.
         let empty = RecordBatch::new_empty(self.schema.clone());
         take(0, arrow::cells(&empty, columns.iter().copied())?, 0.0)?;
-        self.batches(Some(columns.into()))?.try_for_each(|batch| {
-            let batch = batch?;
-            take(batch.num_rows(), arrow::cells(&batch, 0..columns.len())?, 0.0)
+        let count = Arc::<AtomicUsize>::default();
+        arrow::guarded(reader(&self.bytes, self.format, Some(columns.into()), count.clone())?).try_for_each(|batch| {
+            let (batch, done) = (batch?, count.load(Relaxed) as f64 / self.bytes.len() as f64);
+            take(batch.num_rows(), arrow::cells(&batch, 0..columns.len())?, done)
         })
     }
 }

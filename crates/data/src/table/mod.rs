@@ -88,7 +88,8 @@ impl Table {
 
     /// The columns at these distinct `positions`, in one pass over the file.
     pub(crate) fn read(&self, positions: &[usize], progress: Progress) -> Result<Vec<Array>> {
-        let mut columns: Vec<_> = positions.iter().map(|&position| Column::new(&self.names[position])).collect();
+        let column = |&position: &usize| Column::new(&self.names[position], positions.len());
+        let mut columns = positions.iter().map(column).collect::<Result<Vec<_>>>()?;
         let mut rows = 0;
         let take = |count: usize, part: Vec<Cells>, done: f64| {
             rows += count;
@@ -113,7 +114,7 @@ impl Table {
         if columns.len() == 1 {
             return Ok(columns.remove(0));
         }
-        let mut joined = Column::new("all");
+        let mut joined = Column::new("all", 1)?;
         let (rows, dtypes) = (self.rows(), columns.iter().map(Array::dtype));
         let dtype = dtypes
             .reduce(|a, b| if a == b { a } else { miniptx::DType::F64 })

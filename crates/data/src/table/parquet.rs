@@ -17,7 +17,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::types::{ColumnPath, Type, TypePtr};
 
-use super::{Batches, Cells, Contents, Kept, Part, Sheet, arrow, ipc};
+use super::{Batches, Cells, Contents, Kept, Part, Sheet, arrow};
 use crate::error::decode;
 use crate::parallel::in_order;
 use crate::{Error, Named, Result};
@@ -47,7 +47,7 @@ impl File {
     fn decode(&self, groups: Vec<usize>, columns: ProjectionMask) -> Result<Batches<'static>> {
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.bytes.clone(), self.metadata.clone());
         let builder = builder.with_row_groups(groups).with_projection(columns).with_batch_size(ROWS_PER_BATCH);
-        decode(|| builder.build().map(ipc::guarded).map_err(Error::damaged))
+        decode(|| builder.build().map(arrow::guarded).map_err(Error::damaged))
     }
 
     pub fn batches(&self) -> Result<Batches<'static>> {

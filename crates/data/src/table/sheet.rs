@@ -92,7 +92,7 @@ impl<'a> Sheet<'a> {
             None => Box::new((0..rows).step_by(step).map(|start| Ok((step.min(rows - start), Kept::Nothing)))),
             Some(Contents::Text(text)) => Box::new(text.parts().map(|(count, bytes)| Ok((count, Kept::Text(bytes))))),
             Some(Contents::Parquet(file)) => Box::new(file.batches()?.map(batch)),
-            Some(Contents::Ipc(file)) => Box::new(file.batches(None)?.map(batch)),
+            Some(Contents::Ipc(file)) => Box::new(file.batches()?.map(batch)),
         };
         self.write_these(parts, encode, write)
     }
