@@ -94,7 +94,7 @@ pub fn assemble(ptxas: &Path, ptx: &str, arch: u32, lines: Lines) -> Result<Cubi
     let mut command = Command::new(ptxas);
     command.arg(format!("--gpu-name=sm_{arch}")).arg("--verbose").arg("--output-file").args([&cubin, &source]);
     command.args((lines != Lines::None).then_some("--generate-line-info"));
-    let usage = run(&mut command)?.1;
+    let usage = run(&mut command)?.concat();
     Ok(Cubin { bytes: std::fs::read(&cubin).map_err(failed)?, usage, lines })
 }
 
@@ -109,7 +109,8 @@ pub fn disassemble(nvdisasm: &Path, cubin: &Cubin) -> Result<String> {
         Lines::OfPtx => Some("--print-line-info-ptx"),
         Lines::OfSource => Some("--print-line-info"),
     };
-    Ok(run(Command::new(nvdisasm).arg("--print-code").args(lines).arg(&path))?.0)
+    let [sass, _] = run(Command::new(nvdisasm).arg("--print-code").args(lines).arg(&path))?;
+    Ok(sass)
 }
 
 /// What an explanation needs from both tools, or why it cannot have that.
@@ -125,13 +126,14 @@ pub fn machine_code(ptx: &str, arch: u32) -> std::result::Result<MachineCode, St
     code.map_err(|failure| failure.to_string())
 }
 
-/// What a tool prints on its two streams, if it succeeds.
-fn run(command: &mut Command) -> Result<(String, String)> {
+/// What a tool prints on its two streams, if it succeeds. Which of them has its remarks depends on the system.
+fn run(command: &mut Command) -> Result<[String; 2]> {
     let program = PathBuf::from(command.get_program());
     let output = command.output().map_err(|error| Failure::io("run", &program, error))?;
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    let printed = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).replace("\r\n", "\n"));
     if !output.status.success() {
-        return Err(Failure::new("tool-failed", format!("{} failed:\n{}", program.display(), stderr.trim_end())));
+        let message = format!("{} failed:\n{}", program.display(), printed.concat().trim_end());
+        return Err(Failure::new("tool-failed", message));
     }
-    Ok((stdout, stderr))
+    Ok(printed)
 }

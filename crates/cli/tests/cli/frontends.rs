@@ -69,7 +69,7 @@ fn miniptx_answers_with_the_protocols_statuses() {
 #[test]
 fn the_postfix_example_works() {
     let (folder, source) = (with_arrays(), concat!(env!("CARGO_MANIFEST_DIR"), "/examples/postfix.rs"));
-    let postfix = folder.path("postfix").display().to_string();
+    let postfix = folder.path("postfix").with_extension(std::env::consts::EXE_EXTENSION).display().to_string();
     assert!(Command::new("rustc").args(["--edition", "2024", source, "-o", &postfix]).status().unwrap().success());
     assert_eq!(folder.output(&["eval", "--frontend", &postfix, "x 2 3 + *", "x=x.npy"]), "[ 5. 10. 15.]\n");
     let ours = folder.output(&["eval", "sqrt(u) / k - exp(u / 99)", "u=big.npy", "k=3"]);

@@ -67,6 +67,12 @@ impl Folder {
         Run::of(&mut self.command(arguments))
     }
 
+    /// As on a machine with no compiler, toolkit or Python.
+    fn run_without_tools(&self, arguments: &[&str]) -> Run {
+        let mut command = self.command(arguments);
+        Run::of(command.env("PATH", self.path("")).env_remove("CC").env_remove("CUDA_HOME").env_remove("CUDA_PATH"))
+    }
+
     /// What a command that succeeds prints.
     #[track_caller]
     fn output(&self, arguments: &[&str]) -> String {
@@ -123,8 +129,7 @@ fn wrong_usage_has_status_2_and_a_suggestion() {
 
 #[test]
 fn doctor_says_how_to_get_what_is_missing() {
-    let folder = Folder::new();
-    let report = Run::of(folder.command(&["doctor"]).env_clear().env("PATH", folder.path(""))).stdout;
+    let report = Folder::new().run_without_tools(&["doctor"]).stdout;
     let line = |name: &str| report.lines().find(|line| line.starts_with(name)).unwrap_or_else(|| panic!("{report}"));
     assert!(line("ptxas").contains("pip install nvidia-cuda-nvcc"));
     assert!(line("nvdisasm").contains("pip install nvidia-cuda-nvdisasm"));
