@@ -98,9 +98,10 @@ def _library_name(value: Any) -> str | None:
     name = getattr(value, "__name__", None)
     if not isinstance(name, str):
         return None
-    if isinstance(value, np.ufunc) or vars(np).get(name) is value:
+    if isinstance(value, np.ufunc):
         return f"np.{name}"
-    return f"math.{name}" if vars(math).get(name) is value else name if vars(builtins).get(name) is value else None
+    prefixes = {np: "np.", np.linalg: "np.linalg.", math: "math.", builtins: ""}
+    return next((prefix + name for module, prefix in prefixes.items() if vars(module).get(name) is value), None)
 
 
 def _is_definition(value: Any) -> bool:

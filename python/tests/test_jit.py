@@ -13,6 +13,7 @@ import numpy as np
 import numpy as xp
 import pytest
 from checks import assert_same, ramp
+from numpy.linalg import norm
 
 import miniptx
 
@@ -198,3 +199,11 @@ def test_it_looks_like_the_function():
     assert (collatz.__name__, collatz.__doc__) == ("collatz", "The steps to reach 1.")
     assert pickle.loads(pickle.dumps(collatz)) is collatz
     assert ".entry" in shaped.ptx() and "double" in shaped.c(np.ones(3))
+
+
+def test_a_function_imported_from_linalg():
+    @miniptx.jit
+    def lengths(x):
+        return norm(x, axis=1)
+
+    assert_same(lengths(np.array([[3.0, 4.0], [5.0, 12.0]])), [5.0, 13.0])
