@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use miniptx::{Call, Error, Formula, Options, Source, Target};
 use miniptx_backends::{c, ptx};
-use miniptx_data::Replacement;
+use miniptx_data::STANDARD_STREAM;
 use miniptx_ir::text::{self, Outline};
 use miniptx_x86::Isa;
 
@@ -150,15 +150,11 @@ impl Build {
     }
 
     fn deliver(&self, text: &str) -> Result<()> {
-        match &self.output {
-            Some(path) => Ok(Replacement::write(path, text.as_bytes())?.commit()?),
-            None => crate::print(text),
-        }
+        crate::save(self.output.as_deref().unwrap_or(Path::new(STANDARD_STREAM)), text.as_bytes(), "")
     }
 
     fn save_cubin(&self, cubin: &Cubin) -> Result<()> {
         let path = self.output.as_deref().unwrap_or(Path::new("generated.cubin"));
-        Replacement::write(path, &cubin.bytes)?.commit()?;
-        crate::print(&format!("{}Wrote {}.\n", cubin.usage, path.display()))
+        crate::save(path, &cubin.bytes, &format!("{}Wrote {}.\n", cubin.usage, path.display()))
     }
 }

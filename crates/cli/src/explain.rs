@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use miniptx::Options;
-use miniptx_data::Replacement;
 use miniptx_explain::Explanation;
 
 use crate::build::architecture;
@@ -40,7 +39,6 @@ impl Explain {
         let arch = self.arch.unwrap_or(USUAL_ARCH);
         let explanation = Explanation::new(&formula, &call, arch, |ptx| machine_code(ptx, arch))?;
         let Some(path) = &self.html else { return crate::print(&explanation.text()) };
-        Replacement::write(path, explanation.page()?.as_bytes())?.commit()?;
-        crate::print(&format!("Wrote {}.\n", path.display()))
+        crate::save(path, explanation.page()?.as_bytes(), &format!("Wrote {}.\n", path.display()))
     }
 }

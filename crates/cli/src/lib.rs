@@ -26,6 +26,7 @@ use std::path::Path;
 use arguments::{Arguments, Command};
 pub use failure::Failure;
 use failure::Result;
+use miniptx_data::{Replacement, STANDARD_STREAM};
 
 /// Runs the command whose name and arguments these are, and gives its exit status.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
@@ -64,14 +65,23 @@ fn run(arguments: &Arguments) -> Result<()> {
 }
 
 /// Writes to standard output. A reader that has gone away, like `head`, is no error.
-fn print(text: &str) -> Result<()> {
+fn print(text: &(impl AsRef<[u8]> + ?Sized)) -> Result<()> {
     let mut out = std::io::stdout().lock();
-    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+    match out.write_all(text.as_ref()).and_then(|()| out.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             Err(Failure::io("write", Path::new("standard output"), error))
         }
         _ => Ok(()),
     }
+}
+
+/// Replaces the file at `path` and then prints `report`, or prints only `contents` if the path is `-`.
+fn save(path: &Path, contents: &[u8], report: &str) -> Result<()> {
+    if path == STANDARD_STREAM {
+        return print(contents);
+    }
+    Replacement::write(path, contents)?.commit()?;
+    print(report)
 }
 
 /// Writes to standard error, which leaves nowhere to report a failure.

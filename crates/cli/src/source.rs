@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use miniptx::{Call, Diagnostic, Error, Formula, Level, Located, Options, Pipeline, Source, Target};
+use miniptx_data::STANDARD_STREAM;
 use miniptx_ir::Program;
 use miniptx_opt::Round;
 
@@ -19,7 +20,7 @@ const MOST_BYTES_READ: u64 = 8 << 20;
 
 #[derive(clap::Args)]
 pub struct Compiler {
-    /// Read the formula from a file
+    /// Read the formula from a file, or with - from standard input
     #[arg(short = 'f', long, value_name = "FILE")]
     pub file: Option<PathBuf>,
     /// Call this function of the source, with the inputs as its arguments
@@ -55,7 +56,13 @@ impl Compiler {
     /// The source, from `-f` or else the first of `words`, and the words that are left.
     pub fn source<'w>(&self, words: &'w [String]) -> Result<(Source, &'w [String])> {
         match (&self.file, words) {
+            (Some(path), _) if is_uir(path) && self.frontend.is_none() => {
+                Err(Failure::usage(format!("{} is no formula", path.display())).help("run it with `miniptx run`"))
+            }
             (Some(path), _) => Ok((Source::new(path.display().to_string(), read(path)?), words)),
+            (None, [text, ..]) if (text.ends_with(".mptx") || is_uir(text.as_ref())) && Path::new(text).is_file() => {
+                Err(Failure::usage(format!("{text} is a file, not a formula")).help("write -f before it"))
+            }
             (None, [text, rest @ ..]) => Ok((Source::formula(text), rest)),
             (None, []) => {
                 Err(Failure::usage("there is no formula").help("write one in quotes, or name a file with -f"))
@@ -151,7 +158,12 @@ pub fn inspect<T>(source: &Source, look: impl FnOnce(&str) -> std::result::Resul
 
 pub fn read(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
-    let outcome = std::fs::File::open(path).and_then(|file| file.take(MOST_BYTES_READ).read_to_end(&mut bytes));
+    let mut read_from = |source: &mut dyn Read| source.take(MOST_BYTES_READ).read_to_end(&mut bytes);
+    let outcome = if path == STANDARD_STREAM {
+        read_from(&mut std::io::stdin())
+    } else {
+        std::fs::File::open(path).and_then(|mut file| read_from(&mut file))
+    };
     if outcome.map_err(|error| Failure::io("read", path, error))? as u64 == MOST_BYTES_READ {
         return Err(Failure::new("too-long", format!("{} is past the limit of 4 MB of text", path.display())));
     }

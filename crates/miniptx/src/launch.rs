@@ -104,7 +104,7 @@ fn are_apart(call: &Call) -> bool {
 }
 
 impl Launch<'_> {
-    /// The plan that the results are laid out by.
+    /// The plan that will run, or the host's if [`Device::Auto`] has chosen a GPU for host arrays.
     pub fn plan(&self) -> &Arc<Plan> {
         &self.compiled.plan
     }

@@ -88,17 +88,20 @@ impl<'a> Subject<'a> {
         for (name, array) in &self.generated {
             call.arguments[formula.position(name)?] = Argument::Array(array.info().clone());
         }
-        let route = Route { device: options.device, order: Order::RowMajor, ..Route::default() };
+        // `auto` chooses once, so that the plan is the device's own and all the times are of one device.
+        let device =
+            parse()?.prepare(&mut call.clone(), Route { device: options.device, ..Route::default() })?.device();
+        let route = Route { device, order: Order::RowMajor, ..Route::default() };
         let (compile, (plan, code_bytes)) = least_time(repeat, || {
             let (formula, mut call) = (parse()?, call.clone());
             let launch = formula.prepare(&mut call, route)?;
-            Ok((launch.plan().clone(), code_bytes(launch.plan(), launch.device())?))
+            Ok((launch.plan().clone(), code_bytes(launch.plan(), device)?))
         })?;
         // The first run also loads the code.
         let (run, results) = least_time(repeat + 1, || {
             let bound =
                 self.generated.iter().fold(self.inputs.bind(&formula), |call, (name, array)| call.input(name, array));
-            Ok(bound.order(Order::RowMajor).run()?)
+            Ok(bound.device(device).order(Order::RowMajor).run()?)
         })?;
 
         let instructions = plan.instruction_count();

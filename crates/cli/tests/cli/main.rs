@@ -160,3 +160,23 @@ fn bash_completes_commands_options_and_their_values() {
         assert_eq!(Run::of(&mut bash).stdout, expected);
     }
 }
+
+#[test]
+fn a_dash_is_a_standard_stream() {
+    let folder = Folder::new();
+    assert_eq!(folder.output(&["build", "x * 2", "--emit", "rpn", "-o", "-"]), "x 2 *\n");
+    assert_eq!(folder.files(), [""; 0]);
+    folder.write("piped", "x * 7");
+    let piped = std::fs::File::open(folder.path("piped")).unwrap();
+    assert_eq!(Run::of(folder.command(&["eval", "-f", "-", "x=6"]).stdin(piped)).stdout, "42\n");
+}
+
+#[test]
+fn a_source_file_in_the_wrong_place_gets_the_right_command() {
+    let folder = Folder::new();
+    folder.write("f.mptx", "x");
+    folder.write("g.uir", debug::SQUARE_UIR);
+    folder.fails(&["eval", "f.mptx", "x=1"], 2, "write -f before it");
+    folder.fails(&["build", "g.uir"], 2, "write -f before it");
+    folder.fails(&["eval", "-f", "g.uir"], 2, "`miniptx run`");
+}
