@@ -21,6 +21,6 @@ def ramp(*shape, dtype="f4"):
 
 def run_python(script):
     """What a new interpreter prints."""
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=300)
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
     return done.stdout

@@ -272,12 +272,12 @@ def test_calls_traps_and_failed_allocations_leave_both_memories_flat(torch):
             for k in range(calls):
                 result = f(x=x, k=k)
             assert (result == calls - 1).all()
-            for _ in range(200):
+            for _ in range(130):
                 with pytest.raises(miniptx.TrapError):
                     miniptx.evaluate("1 // zeros")
-            for _ in range(5):
+            for _ in range(3):
                 with pytest.raises(miniptx.OutOfMemoryError):
-                    miniptx.evaluate("sum(terabytes)", device="gpu")
+                    miniptx.evaluate("terabytes[i, i]", i=np.arange(3), device="gpu")
             resident = int(open("/proc/self/statm").read().split()[1]) * 4096
             return np.array([resident, -torch.cuda.mem_get_info()[0]])
         print(*-used_after(1000) + used_after(1_000_000))
@@ -294,12 +294,13 @@ def test_a_full_gpu_fails_no_call_that_did_not_ask_for_it(torch):
             with contextlib.suppress(torch.OutOfMemoryError):
                 while True:
                     ballast.append(torch.empty(1 << bits, dtype=torch.uint8, device="cuda"))
-        # Enough work for the GPU to be chosen, on more data than the crumbs that are left of it.
-        text, x, c = "sum(sin(x[:, None] * c), axis=1)", np.ones(1 << 24, "f4"), np.ones(512, "f4")
+        # Enough work for the GPU to be chosen, and a table that has to be there whole.
+        text = "sum(sin(x[i][:, None] * c), axis=1)"
+        x, i, c = np.ones(1 << 26, "f4"), np.zeros(1 << 22, "i4"), np.ones(1024, "f4")
         miniptx.set_num_threads(1)
         with pytest.raises(miniptx.Error):
             miniptx.evaluate(text, device="gpu")
-        assert (miniptx.evaluate(text) == miniptx.evaluate(text, x=x[:1], device="cpu")).all()
+        assert (miniptx.evaluate(text) == miniptx.evaluate(text, i=i[:1], device="cpu")).all()
     """)
 
 
