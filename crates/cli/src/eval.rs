@@ -70,8 +70,14 @@ impl Eval {
         if self.compiler.only_prints_passes()? {
             return Ok(());
         }
+        let options = self.runner.apply(self.compiler.options()?);
+        match self.compiler.uir_file(&self.words)? {
+            Some(path) if self.output.is_empty() => return crate::uir::run(path, true, &options),
+            Some(_) => return Err(Failure::usage("the buffers of a .uir file are printed; it takes no -o")),
+            None => {}
+        }
         let (source, words) = self.compiler.source(&self.words)?;
-        let formula = &self.compiler.formula(source, words, self.runner.apply(self.compiler.options()?))?;
+        let formula = &self.compiler.formula(source, words, options)?;
         match self.evaluate(formula, words)? {
             Outcome::Results(results) => results.iter().try_for_each(|Named { array, .. }| {
                 crate::print(&show(array.dtype(), array.shape(), |position| array.get(position)))

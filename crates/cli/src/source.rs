@@ -94,7 +94,7 @@ impl Compiler {
     pub fn uir_file(&self, words: &[String]) -> Result<Option<&Path>> {
         let path = self.file.as_deref().filter(|path| is_uir(path));
         if path.is_some() && !words.is_empty() {
-            return Err(Failure::usage("a .uir file is a graph already: it has no inputs to type"));
+            return Err(Failure::usage("a .uir file is a graph already: it takes no inputs"));
         }
         Ok(path)
     }

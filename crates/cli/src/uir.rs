@@ -33,26 +33,28 @@ pub struct Run {
 
 impl Run {
     pub fn run(&self) -> Result<()> {
-        let (goal, options) = (
-            if self.dump { Goal::Both } else { Goal::Verdict },
-            self.runner.apply(Options { debug: self.debug, ..Options::default() }),
-        );
-        let ending = with_module(&self.file.path, |module, source| {
-            let (outcome, mut dump) = (uir::run_from(source, module, goal, &options)?, String::new());
-            match outcome.verdict {
-                Verdict::Pass => {}
-                Verdict::AssertFailed(name) => return Ok(Err(Failure::AssertFailed(name.into()))),
-                Verdict::Invalid(invalid) => return Err(invalid.into()),
-            }
-            for (buffer, elements) in outcome.buffers().filter(|_| self.dump) {
-                _ = write!(dump, "%{} = [", buffer.name);
-                elements.enumerate().for_each(|(k, x)| _ = write!(dump, "{}{x}", if k == 0 { "" } else { " " }));
-                dump += "]\n";
-            }
-            Ok(Ok(dump))
-        })?;
-        crate::print(&ending?)
+        run(&self.file.path, self.dump, &self.runner.apply(Options { debug: self.debug, ..Options::default() }))
     }
+}
+
+/// Runs a file and, if it `dumps`, prints what each buffer ends with.
+pub fn run(path: &Path, dumps: bool, options: &Options) -> Result<()> {
+    let goal = if dumps { Goal::Both } else { Goal::Verdict };
+    let ending = with_module(path, |module, source| {
+        let (outcome, mut dump) = (uir::run_from(source, module, goal, options)?, String::new());
+        match outcome.verdict {
+            Verdict::Pass => {}
+            Verdict::AssertFailed(name) => return Ok(Err(Failure::AssertFailed(name.into()))),
+            Verdict::Invalid(invalid) => return Err(invalid.into()),
+        }
+        for (buffer, elements) in outcome.buffers().filter(|_| dumps) {
+            _ = write!(dump, "%{} = [", buffer.name);
+            elements.enumerate().for_each(|(k, x)| _ = write!(dump, "{}{x}", if k == 0 { "" } else { " " }));
+            dump += "]\n";
+        }
+        Ok(Ok(dump))
+    })?;
+    crate::print(&ending?)
 }
 
 impl File {

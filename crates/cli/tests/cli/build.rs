@@ -57,7 +57,8 @@ fn machine_code_comes_from_nvidias_tools() {
     assert!(sass.contains("FMUL") && sass.contains("FADD") && !sass.contains("FFMA") && sass.contains("LDG.E.128"));
     assert!(emit("sass", &["a * b + c", "--fast-math"]).contains("FFMA"));
 
-    let run = folder.run_without_tools(&["build", "x", "--emit", "cubin"]);
+    let mut bare = folder.without_tools(&["build", "x", "--emit", "cubin"]);
+    let run = Run::of(&mut bare);
     assert!(run.status == 1 && run.stderr.contains("pip install nvidia-cuda-nvcc"), "{run:?}");
     let ptxas = miniptx_cli::toolchain::PTXAS.require().unwrap();
     assert_eq!(Run::of(bare.env("CUDA_HOME", ptxas.parent().unwrap().parent().unwrap())).status, 0);

@@ -131,7 +131,7 @@ fn it_tells_the_checks_that_remain_from_those_that_were_removed() {
 #[test]
 fn without_nvidias_tools_it_stops_at_ptx() {
     let folder = Folder::new();
-    let run = folder.run_without_tools(&["explain", "x * 2"]);
+    let run = Run::of(&mut folder.without_tools(&["explain", "x * 2"]));
     assert_eq!(run.status, 0);
     assert_has(&run.stdout, &["pip install nvidia-cuda-nvcc nvidia-cuda-nvdisasm", "bound by memory"]);
     assert!(part(&run.stdout, "global load").contains("ld.global") && machine_code(&run.stdout).is_empty());

@@ -68,9 +68,10 @@ impl Folder {
     }
 
     /// As on a machine with no compiler, toolkit or Python.
-    fn run_without_tools(&self, arguments: &[&str]) -> Run {
+    fn without_tools(&self, arguments: &[&str]) -> Command {
         let mut command = self.command(arguments);
-        Run::of(command.env("PATH", self.path("")).env_remove("CC").env_remove("CUDA_HOME").env_remove("CUDA_PATH"))
+        command.env("PATH", self.path("")).env_remove("CC").env_remove("CUDA_HOME").env_remove("CUDA_PATH");
+        command
     }
 
     /// What a command that succeeds prints.
@@ -129,7 +130,7 @@ fn wrong_usage_has_status_2_and_a_suggestion() {
 
 #[test]
 fn doctor_says_how_to_get_what_is_missing() {
-    let report = Folder::new().run_without_tools(&["doctor"]).stdout;
+    let report = Run::of(&mut Folder::new().without_tools(&["doctor"])).stdout;
     let line = |name: &str| report.lines().find(|line| line.starts_with(name)).unwrap_or_else(|| panic!("{report}"));
     assert!(line("ptxas").contains("pip install nvidia-cuda-nvcc"));
     assert!(line("nvdisasm").contains("pip install nvidia-cuda-nvdisasm"));
@@ -178,5 +179,7 @@ fn a_source_file_in_the_wrong_place_gets_the_right_command() {
     folder.write("g.uir", debug::SQUARE_UIR);
     folder.fails(&["eval", "f.mptx", "x=1"], 2, "write -f before it");
     folder.fails(&["build", "g.uir"], 2, "write -f before it");
-    folder.fails(&["eval", "-f", "g.uir"], 2, "`miniptx run`");
+    folder.fails(&["repl", "-f", "g.uir"], 2, "`miniptx run`");
+    assert_eq!(folder.output(&["eval", "-f", "g.uir"]), folder.output(&["run", "--dump", "g.uir"]));
+    folder.fails(&["eval", "-f", "g.uir", "-o", "y.npy"], 2, "printed");
 }
