@@ -115,8 +115,9 @@ def test_a_million_calls_from_sixteen_threads_leave_memory_and_references_flat()
             assert (out == calls // 32 - 1).all()
             return int(open("/proc/self/statm").read().split()[1]) * 4096
         with ThreadPoolExecutor(16) as pool:
+            before = resident_after(50_000)
             holders = sys.getrefcount(x), sys.getrefcount(x.dtype)
-            print(-resident_after(50_000) + resident_after(1_000_000))
+            print(resident_after(1_000_000) - before)
         assert holders == (sys.getrefcount(x), sys.getrefcount(x.dtype))
     """)
     assert int(growth) < 2_000_000
