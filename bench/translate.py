@@ -9,10 +9,9 @@ import numpy as np
 from . import namespaces
 from .workloads import Workload
 
-SIGNS = {
-    **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**"},
-    **{ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^", ast.RShift: ">>", ast.Eq: "==", ast.Lt: "<", ast.Gt: ">"},
-}
+SIGNS: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%"}
+SIGNS |= {ast.Pow: "**", ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^", ast.RShift: ">>"}
+SIGNS |= {ast.Eq: "==", ast.Lt: "<", ast.Gt: ">"}
 
 
 def has_floats(work: Workload) -> bool:
