@@ -1,8 +1,8 @@
 //! Arrays, tables and pictures in files. The `miniptx` command knows no format but through this crate.
 //!
-//! Every input becomes an [`Array`] in mapped memory: in place where its format allows, and otherwise decoded into a
-//! temporary file. The formula runs once, on the whole arrays, and its results are mapped files too. So files of any
-//! size give the bits of one piece, and the `memory` module keeps what is resident small.
+//! Every input becomes an [`Array`] in mapped memory: in place where its format allows, and otherwise decoded, into a
+//! temporary file if it is large. The formula runs once, on the whole arrays, and its results are mapped too. So files
+//! of any size give the bits of one piece, and the `memory` module keeps what is resident small.
 
 mod array;
 mod arrays;
