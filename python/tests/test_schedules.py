@@ -80,6 +80,7 @@ CASES = [
     ("sum(x, axis=0) + sum(x, axis=1)", {"x": "90,90"}),
     ("m = mean(x, axis=1)\nm, x - m[:, None]", {"x": "21,300"}),
     ("diff(sum(x, axis=1))", {"x": "50,60"}),
+    (f"array({[k * k % 41 for k in range(40)]})[x % 40]", {"x": "u1 500"}),
     ("x[argmax(w)] * 2", {"x": "100,40", "w": "100"}),
     ("u8(sum(f32(x) * abs(w) / 4, axis=-1))", {"x": "u1 237,151,3", "w": "3"}),
     *((f"sum(w / (1 + {DISTANCES}), axis=1)", {"x": f"{m},3", "y": "300,3", "w": "300"}) for m in [5, 100, 1100]),

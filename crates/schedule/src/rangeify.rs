@@ -89,8 +89,22 @@ impl Scheduler<'_> {
         if self.can_store(x) && (repeats || self.is_too_long_to_copy(x)) {
             let why = if repeats { "it is a reduction that is read repeatedly" } else { "it is too long to copy" };
             x = self.store_value(x, why);
+        } else if is_lookup && self.is_written_table(x) {
+            x = self.store_value(x, "it is a table that is written out, and each lookup would go through all of it");
         }
         self.substitute(x, &images)
+    }
+
+    /// Whether `x` is a list of numbers, long enough that a load beats choosing among them.
+    fn is_written_table(&mut self, x: Id) -> bool {
+        self.is_tuned()
+            && self.can_store(x)
+            && !self.contains(x, Kind::Load)
+            && self.costs_at_least(x, WORTH_STORING / 2)
+            && {
+                let entries = self.elements_along(x, self.free_axes(x));
+                self.as_int(entries).is_some_and(|entries| entries <= MAX_COPY as i128)
+            }
     }
 
     fn lower_reduction(&mut self, reduction: Reduction, axis: u8, sources: &mut [Id], is_shared: bool) -> Id {
