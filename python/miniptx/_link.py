@@ -252,7 +252,13 @@ class _Linker:
             return
         source = self.sources[entry.value]
         self.linked.origins.append((self.linked.text.count("\n") + 1, source.file, source.node.lineno, 0))
-        self.linked.text += f"{entry.name}({', '.join(f'{name}={self.spell_form(form)}' for name, form in forms)})\n"
+        rest, names = source.node.args.vararg, [name for name, _ in forms]
+        prefixes = [f"{name}=" for name in names]
+        if rest and rest.arg in names:
+            before = names.index(rest.arg)
+            prefixes[: before + 1] = [""] * before + ["*"]
+        arguments = (prefix + self.spell_form(form) for prefix, (_, form) in zip(prefixes, forms, strict=True))
+        self.linked.text += f"{entry.name}({', '.join(arguments)})\n"
 
     def spell_form(self, form: Form) -> str:
         if isinstance(form, str):

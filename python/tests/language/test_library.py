@@ -95,3 +95,14 @@ def test_a_plain_number_steers_the_compiler_only_where_it_must():
         assert formula.compilations == compilations
     assert_like_numpy("def f(n): return x if n == 0 else f(n - 1) + n\nf(k)", x=x, k=4)
     assert_like_numpy("rows = []\nfor n in range(k): rows += [x**n]\nstack(rows)", x=x, k=4)
+
+
+def test_a_function_with_starred_parameters_and_imported_names_is_compiled():
+    from numpy.linalg import norm
+
+    @miniptx.jit
+    def total(x, *others, scale=1):
+        return (x + sum(norm(other) for other in others)) * scale
+
+    x = np.array([3.0, 4])
+    assert (total(x, x, 2 * x, scale=2).tolist(), total(x).tolist()) == ([36, 38], [3, 4])
