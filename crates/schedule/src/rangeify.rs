@@ -59,10 +59,9 @@ impl Scheduler<'_> {
                 // In a chain of normalizations, each reduction would compute all the steps before it again.
                 _ if this.contains(id, Kind::Reduce)
                     && uses.get(&id).is_some_and(Uses::is_reduced_often)
-                    && this.can_store(lowered)
-                    && this.is_too_long_to_copy(lowered) =>
+                    && this.repeats_work(lowered, 2) =>
                 {
-                    this.store_value(lowered, "it is too long to copy into each of its reductions")
+                    this.store_value(lowered, "it costs too much to compute in each of its reductions")
                 }
                 _ => lowered,
             }

@@ -19,7 +19,9 @@ impl Scheduler<'_> {
 
     fn straighten(&mut self, load: Id, sources: &[Id], lanes: i64) -> Option<Id> {
         let &[after, when, offset] = sources else { return None };
-        let varying = self.post_order(&[offset], |id| self.contains(id, Kind::Lane));
+        // What lies beneath any other value does not matter, and in a chain of lookups it is the whole chain.
+        let edges = |id| if matches!(self.dtype(id), DType::Index | DType::Bool) { self.sources(id) } else { &[] };
+        let varying = self.post_order_by(std::slice::from_ref(&offset), |id| self.contains(id, Kind::Lane), edges);
         let mut pieces = Vec::new();
         for id in varying {
             let operands = Ids::from_slice(self.sources(id));
