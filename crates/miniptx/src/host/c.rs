@@ -26,7 +26,8 @@ pub fn c_compiler() -> OsString {
 }
 
 pub(super) fn has_compiler() -> bool {
-    static FOUND: LazyLock<bool> = LazyLock::new(|| Command::new(c_compiler()).arg("--version").output().is_ok());
+    static FOUND: LazyLock<bool> =
+        LazyLock::new(|| Command::new(c_compiler()).arg("--version").output().is_ok_and(|run| run.status.success()));
     *FOUND
 }
 
