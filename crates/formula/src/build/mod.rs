@@ -73,6 +73,7 @@ pub(crate) struct Builder {
     pub in_library: bool,
     pub crossings: Vec<Crossing>,
     pub latest_loop: Id,
+    math_nodes: usize,
     /// Intervals tighter than the graph's, from guards and from induction over loops.
     intervals: FxHashMap<Id, Interval>,
     /// Integers that lie from 0 up to a fixed size, which the graph's intervals cannot say.
@@ -90,6 +91,7 @@ impl Builder {
             in_library: false,
             crossings: Vec::new(),
             latest_loop: Graph::FALSE,
+            math_nodes: 0,
             intervals: FxHashMap::default(),
             limits: FxHashMap::default(),
             traps: FxHashMap::default(),
@@ -98,6 +100,12 @@ impl Builder {
 
     pub fn graph(&self) -> &Graph {
         &self.program.graph
+    }
+
+    /// What the graph counts as against the budget. A math function becomes many nodes later.
+    pub fn size_in_nodes(&self) -> usize {
+        const NODES_PER_FUNCTION: usize = 20;
+        self.graph().node_count() + (NODES_PER_FUNCTION - 1) * self.math_nodes
     }
 
     pub fn dtype(&self, node: Id) -> DType {
@@ -207,7 +215,12 @@ impl Builder {
         let graph = &mut self.program.graph;
         match operands.iter().map(|&operand| graph.as_const(operand)).collect::<Option<Vec<_>>>() {
             Some(constants) => graph.constant(miniptx_math::evaluate(function, &constants)),
-            None => graph.math(function, operands),
+            None => {
+                let before = graph.node_count();
+                let node = graph.math(function, operands);
+                self.math_nodes += graph.node_count() - before;
+                node
+            }
         }
     }
 

@@ -124,7 +124,10 @@ impl<'a> Lowering<'a> {
     pub(super) fn apply(&mut self, function: &Value, name: &str, mut arguments: Arguments) -> Result<Value> {
         self.spend(arguments.positional.iter().map(Value::weight).sum())?;
         match *function {
-            Value::Builtin(Builtin::Native(row)) => self.builder.call_native(row, name, arguments),
+            Value::Builtin(Builtin::Native(row)) => {
+                let value = self.builder.call_native(row, name, arguments)?;
+                self.spend(value.weight()).map(|()| value)
+            }
             Value::Builtin(Builtin::Composite(composite)) => self.call_composite(composite, name, arguments),
             Value::Type(ty) => {
                 let values = Signature::parse(name, "x", &mut self.builder).bind(arguments, &self.builder)?;

@@ -163,7 +163,7 @@ impl<'a> Lowering<'a> {
 
     fn spend(&mut self, work: usize) -> Result<()> {
         self.work += work;
-        if self.work <= MAX_WORK && self.builder.graph().node_count() <= MAX_NODES {
+        if self.work <= MAX_WORK && self.builder.size_in_nodes() <= MAX_NODES {
             return Ok(());
         }
         let message = format!("the formula passes the budget of {MAX_NODES} nodes once its calls are inlined");

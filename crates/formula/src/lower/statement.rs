@@ -1,5 +1,8 @@
 //! Statements.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
+
 use miniptx_ir::{Graph, Op};
 
 use super::Lowering;
@@ -7,7 +10,7 @@ use super::flow::{Condition, Part};
 use super::loops::Header;
 use crate::build::{Array, Trap};
 use crate::diagnostic::{Code, Result};
-use crate::syntax::ast::{Block, ExprId, Stmt, StmtId, StmtKind};
+use crate::syntax::ast::{Block, ExprId, Stmt, StmtId, StmtKind, Symbol};
 use crate::types::Type;
 use crate::value::Value;
 
@@ -15,11 +18,12 @@ impl Lowering<'_> {
     pub(super) fn block(&mut self, block: &[StmtId]) -> Result<()> {
         let Some((&last, others)) = block.split_last() else { return Ok(()) };
         self.context.stack.enter(self.ast[last].span)?;
-        let (mut forks, mut is_reached) = (Vec::new(), true);
+        let (mut forks, mut is_reached, mut last_bindings) = (Vec::new(), true, None);
         for statement in others.iter().map(|&id| &self.ast[id]) {
             self.statement(statement)?;
             let later = statement.binds.end..self.ast[last].binds.end;
-            is_reached = self.carry_on(&mut forks, |this| this.bound_names(later), statement.span)?;
+            is_reached =
+                self.carry_on(&mut forks, |this| this.later_names(later, &mut last_bindings), statement.span)?;
             if !is_reached {
                 break;
             }
@@ -29,6 +33,20 @@ impl Lowering<'_> {
         }
         self.context.stack.leave();
         self.join_all(forks)
+    }
+
+    /// [`Lowering::bound_names`] for ever shorter ends of one block. `last_bindings` keeps each name's last position,
+    /// so that a block with many exits is not searched again for each.
+    fn later_names(
+        &mut self,
+        positions: Range<usize>,
+        last_bindings: &mut Option<BTreeMap<Symbol, usize>>,
+    ) -> Result<Vec<Symbol>> {
+        let bindings = &self.frames[self.context.frame].bindings[positions.clone()];
+        let names = last_bindings.get_or_insert_with(|| bindings.iter().copied().zip(positions.clone()).collect());
+        names.retain(|_, last| *last >= positions.start);
+        self.spend(names.len())?;
+        Ok(names.keys().copied().collect())
     }
 
     fn statement(&mut self, statement: &Stmt) -> Result<()> {

@@ -50,6 +50,8 @@ fn long_formulas_are_ordinary() {
 
         let doubled: String = (0..300).map(|k| format!("x{} = x{k} + x{k}\n", k + 1)).collect();
         assert!(lowered(&format!("{doubled}x300"), "").unwrap().graph.node_count() < 350);
+        let exits: String = (0..5000).map(|k| format!("  if y < {k}: break\n  y = y * x\n")).collect();
+        lowered(&format!("y = x\nfor _ in range(3):\n{exits}y"), "").unwrap();
         let arms: String = (1..3000).map(|k| format!("elif x < {k}: y = {k}\n")).collect();
         lowered(&format!("y = 0\nif x < 0: y = x\n{arms}y"), "").unwrap();
     });
@@ -85,4 +87,5 @@ fn what_is_too_large_is_refused_by_name() {
     let grow =
         format!("def f(n, x): return {} if n == 0 else f(n - 1, f(n - 1, x))\nf(40, x)", "x + ".repeat(500) + "1");
     assert_eq!(refusal(&grow), "too-large");
+    assert_eq!(refusal("def f(n, x): return tan(x) if n == 0 else f(n - 1, f(n - 1, x))\nf(17, x)"), "too-large");
 }
