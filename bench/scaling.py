@@ -89,7 +89,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m bench.scaling", description=__doc__)
     parser.add_argument("forms", nargs="*", metavar="FORM", default=FORMS, help=f"of: {', '.join(FORMS)}")
     parser.add_argument("--nodes", type=int, default=100_000, help="the largest size")
-    parser.add_argument("--patience", type=float, default=20, help="seconds after which no larger size is tried")
+    parser.add_argument("--patience", type=float, default=5, help="seconds after which no larger size is tried")
     args = parser.parse_args()
     sizes = [args.nodes >> shift for shift in (3, 2, 1, 0)]
     heading("Milliseconds to compile, by nodes", ["form", "target", *(f"{size:,}" for size in sizes), "exponent"])

@@ -199,8 +199,13 @@ impl Scheduler<'_> {
     /// Whether `x` has no more axes than one of the arrays that it is made of, so that storing it takes little memory.
     pub fn is_within_an_array(&self, x: Id) -> bool {
         let axes = self.free_axes(x);
-        let covering = self.post_order(&[x], |id| axes.without(self.free_axes(id)).is_empty());
-        axes.iter().count() <= 1 || covering.into_iter().any(|id| matches!(self.op(id), Op::Load(_)))
+        let mut found = axes.iter().count() <= 1;
+        self.post_order(&[x], |id| {
+            let covers = axes.without(self.free_axes(id)).is_empty();
+            found = found || covers && (matches!(self.op(id), Op::Load(_)) || id != x && self.stored.contains_key(&id));
+            covers && !found
+        });
+        found
     }
 
     /// Has `x` computed by a task of its own, and gives the load that stands for it.
