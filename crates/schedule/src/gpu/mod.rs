@@ -47,6 +47,7 @@ const CONTRACTION_RESULTS: i64 = 1 << 22;
 /// The instructions that a thread's copies of a body may add up to. The driver's time to load a kernel grows with it.
 const CODE_BUDGET: i64 = 768;
 /// The most bytes that one thread's run spans, beyond which a warp's accesses crowd each other out of the cache.
+/// Narrow elements with gaps between them are loaded one by one, and bear only a quarter of that.
 const LONGEST_RUN: i64 = 48;
 
 impl Scheduler<'_> {
@@ -180,7 +181,9 @@ impl Scheduler<'_> {
         let mut width = most.min(VECTOR_BYTES / widest);
         for stream in &along {
             let Step::Near(elements) = self.step(stream, axis) else { continue };
-            while width > 1 && width * elements.abs() * stream.bytes > LONGEST_RUN {
+            let has_gaps = (along.iter().filter(|other| other.buffer == stream.buffer).count() as i64) < elements.abs();
+            let longest = if has_gaps && stream.bytes < 4 { LONGEST_RUN / 4 } else { LONGEST_RUN };
+            while width > 1 && width * elements.abs() * stream.bytes > longest {
                 width /= 2;
             }
         }

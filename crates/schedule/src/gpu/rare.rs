@@ -58,10 +58,13 @@ fn rare_branches(graph: &Graph, body: &Block) -> FxHashMap<Id, usize> {
     let (mut found, mut number) = (FxHashMap::default(), 0);
     while let Some(block) = blocks.pop() {
         number += 1;
+        // Short of predicate registers, the assembler would put off a load that needs one.
+        let loads_if = |inst: &Inst| matches!(*inst, Inst::Access { node, when: Some(_) } if matches!(graph.op(node), Op::Load(_) | Op::LoadVector(..)));
+        let has_room = !block.iter().any(loads_if);
         for inst in block {
             match inst {
                 Inst::If { node, arms } if is_brief(&arms[1]) && yields_one_value(graph, *node) => {
-                    found.insert(*node, number);
+                    found.extend(has_room.then_some((*node, number)));
                 }
                 Inst::If { arms, .. } => blocks.extend(arms),
                 Inst::Loop { body, .. } => blocks.push(body),
