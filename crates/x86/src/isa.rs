@@ -137,6 +137,11 @@ pub struct Codes {
     pub shift_by_constant: [BySize; 3],
     pub shift: [BySize; 3],
 
+    pub byte_add: Code,
+    pub byte_sub: Code,
+    pub byte_min: [Code; 2],
+    pub byte_max: [Code; 2],
+
     /// By signedness, then the integer's size, then the float's.
     pub int_to_float: [[BySize; 2]; 2],
     pub float_to_int: [[BySize; 2]; 2],
@@ -243,6 +248,11 @@ static AVX2: Codes = {
         ],
         shift: [vex!(Vpsllvd Vpsllvq), vex!(Vpsrlvd Vpsrlvq), [vex!(Vpsravd), MISSING]],
 
+        byte_add: vex!(Vpaddb),
+        byte_sub: vex!(Vpsubb),
+        byte_min: vex!(Vpminub Vpminsb),
+        byte_max: vex!(Vpmaxub Vpmaxsb),
+
         int_to_float: [[[MISSING; 2]; 2], [[VEX_Vcvtdq2ps_ymm_ymmm256, VEX_Vcvtdq2pd_ymm_xmmm128], [MISSING; 2]]],
         float_to_int: [[[MISSING; 2]; 2], [[VEX_Vcvttps2dq_ymm_ymmm256, VEX_Vcvttpd2dq_xmm_ymmm256], [MISSING; 2]]],
         f32_to_f64: VEX_Vcvtps2pd_ymm_xmmm128,
@@ -316,6 +326,11 @@ static AVX512: Codes = {
             [EVEX_Vpsrad_zmm_k1z_zmmm512b32_imm8, EVEX_Vpsraq_zmm_k1z_zmmm512b64_imm8],
         ],
         shift: [evex!(Vpsllvd Vpsllvq), evex!(Vpsrlvd Vpsrlvq), evex!(Vpsravd Vpsravq)],
+
+        byte_add: EVEX_Vpaddb_zmm_k1z_zmm_zmmm512,
+        byte_sub: EVEX_Vpsubb_zmm_k1z_zmm_zmmm512,
+        byte_min: [EVEX_Vpminub_zmm_k1z_zmm_zmmm512, EVEX_Vpminsb_zmm_k1z_zmm_zmmm512],
+        byte_max: [EVEX_Vpmaxub_zmm_k1z_zmm_zmmm512, EVEX_Vpmaxsb_zmm_k1z_zmm_zmmm512],
 
         int_to_float: [
             [

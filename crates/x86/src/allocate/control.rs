@@ -66,11 +66,8 @@ impl Allocator<'_> {
             match place {
                 Place::Register(physical) if self.is_dead_after(from, end) && !wanted_by(&results[at + 1..], from) => {
                     self.unbind(physical);
-                    if !self.dies_here(to) {
-                        self.bind(physical, to, true);
-                    }
+                    self.bind(physical, to, true);
                 }
-                _ if self.dies_here(to) => {}
                 _ => {
                     let physical = self.take_register(to, self.value(from).register.map_or(0, bit));
                     self.emit_move(self.value(to).class, Place::Register(physical), place);

@@ -41,6 +41,9 @@ impl Liveness {
 
         for (position, inst) in mir.insts.iter_mut().enumerate().rev() {
             let here = position as u32;
+            if let Inst::Else(results) | Inst::End(results) = inst {
+                results.retain(|result| last[result.to.index()] != 0);
+            }
             match inst {
                 Inst::Op(_, Some(result)) if last[result.index()] == 0 => *inst = Inst::Nop,
                 Inst::Copy(copy) if last[copy.to.index()] == 0 => *inst = Inst::Nop,

@@ -42,13 +42,19 @@ impl Selector<'_> {
         let elements = self.locate(access.buffer, access.indices[0], dtype);
         let when = when.map(|when| self.conjunction(when)).unwrap_or_default();
         let is_one_element = matches!(&elements.offsets, Offsets::Known(index) if index.is_uniform());
+        let run = self.run_of_bytes(&elements, &when);
         match access.value {
             None if is_one_element => {
                 let value = self.load_one(&elements, when);
                 self.values.insert(id, value);
             }
             None => {
-                let regs = self.guarded(dtype, when, |this, mask| this.load_lanes(&elements, mask));
+                let mut regs = self.guarded(dtype, when, |this, mask| {
+                    let lanes = this.load_lanes(&elements, mask);
+                    let bytes = run.map(|start| this.load_bytes(start, dtype, &lanes, mask));
+                    lanes.into_iter().chain(bytes.into_iter().flatten()).collect()
+                });
+                self.set_low_bytes(id, run.map(|_| regs.drain(self.parts(4)..).collect()));
                 let value = if dtype == DType::Bool {
                     Value::Mask(self.nonzero_lanes(&regs, DType::I32))
                 } else {
@@ -58,9 +64,12 @@ impl Selector<'_> {
             }
             Some(value) if is_one_element => self.store_one(&elements, value, when),
             Some(value) => {
-                let regs = self.stored_lanes(value);
+                let (regs, bytes) = (self.stored_lanes(value), run.zip(self.low_bytes.get(&value).cloned()));
                 self.guarded(dtype, when, |this, mask| {
-                    this.store_lanes(&elements, &regs, mask);
+                    match &bytes {
+                        Some((start, bytes)) => this.store_bytes(&elements, *start, bytes, mask),
+                        None => this.store_lanes(&elements, &regs, mask),
+                    }
                     Regs::new()
                 });
             }

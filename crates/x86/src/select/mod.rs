@@ -6,6 +6,7 @@
 //! node may look through its sources for a better instruction without asking who else uses them.
 
 mod arithmetic;
+mod bytes;
 mod call;
 mod conjunction;
 mod control;
@@ -28,7 +29,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::builder::Builder;
 use crate::isa::{Codes, Isa, MISSING};
 use crate::mir::Operand::{Any, Imm8, In, Out};
-use crate::mir::{Address, Class, Freedom, Home, Mir, Op, Reg, View};
+use crate::mir::{Address, Class, Freedom, Home, Mir, Op, Reg, Regs, View};
 use crate::{Error, frame};
 use call::Routine;
 use divergence::Divergence;
@@ -55,6 +56,8 @@ struct Selector<'a> {
     out: Builder,
     values: FxHashMap<Id, Value>,
     tuples: FxHashMap<Id, Vec<Option<Value>>>,
+    /// The values that also have the form of [`bytes`].
+    low_bytes: FxHashMap<Id, Regs>,
     /// For a vector of `f16` that was just rounded: the same elements side by side, as conversions take them.
     packed_halves: FxHashMap<Reg, Reg>,
     /// Where each buffer's first element is.
@@ -95,6 +98,7 @@ pub fn select(plan: &Plan, kernel: &Kernel, isa: Isa) -> Result<Mir, Error> {
         out: Builder::new(frame::PARAMETERS as usize + 8 * code.parameters.len(), nodes * (lanes / width + 1)),
         values: FxHashMap::with_capacity_and_hasher(nodes, Default::default()),
         tuples: FxHashMap::default(),
+        low_bytes: FxHashMap::default(),
         packed_halves: FxHashMap::default(),
         buffers: FxHashMap::default(),
         cached,
@@ -191,7 +195,11 @@ impl Selector<'_> {
             ir::Op::Shuffle(distance) if (distance as usize) < self.lanes => {
                 self.shuffle(sources[1], distance as usize)
             }
-            op if op.is_arithmetic() => self.arithmetic(id),
+            op if op.is_arithmetic() => {
+                let bytes = self.byte_arithmetic(id);
+                self.set_low_bytes(id, bytes);
+                self.arithmetic(id)
+            }
             _ => return self.lacks_instruction = true,
         };
         self.values.insert(id, value);

@@ -142,7 +142,7 @@ impl Selector<'_> {
     }
 
     /// One of the two staging areas.
-    fn staging(&mut self, area: usize) -> Address {
+    pub(super) fn staging(&mut self, area: usize) -> Address {
         let start = *self.staging.get_or_insert_with(|| self.out.reserve(2 * STAGED_BYTES));
         Address::frame(start + (area * STAGED_BYTES) as u32)
     }

@@ -81,17 +81,11 @@ impl Selector<'_> {
         let (dtype, size) = (elements.dtype, element_size(elements.dtype));
         let per_part = self.isa.vector_bytes() / size;
         let Some(offsets) = elements.known_offsets() else { return self.scatter(elements, regs, mask) };
-        let fills_lines = dtype.size() == size && size * self.lanes >= frame::CACHE_LINE && are_neighbours(offsets);
-        if fills_lines && mask.is_none() && !self.cached.contains(&elements.buffer) {
-            return self.store_or_stream(elements.at(offsets[0]), regs);
-        }
-        if dtype.size() < size
-            && regs.len().is_multiple_of(size / dtype.size())
-            && mask.is_none()
-            && are_neighbours(offsets)
-        {
-            let packed: Regs = regs.chunks(size / dtype.size()).map(|regs| self.pack_whole(regs, dtype)).collect();
-            return self.store_vectors(elements.at(offsets[0]), &packed);
+        let per_vector = size / dtype.size();
+        if regs.len().is_multiple_of(per_vector) && mask.is_none() && are_neighbours(offsets) {
+            let whole = |regs: &[Reg]| if let &[reg] = regs { reg } else { self.pack_whole(regs, dtype) };
+            let vectors: Regs = regs.chunks(per_vector).map(whole).collect();
+            return self.store_run(elements, elements.at(offsets[0]), &vectors);
         }
         if offsets.chunks(per_part).all(are_neighbours) && (mask.is_none() || self.has_masked_moves(dtype)) {
             for (part, &reg) in regs.iter().enumerate() {
@@ -117,8 +111,12 @@ impl Selector<'_> {
         }
     }
 
-    /// One test finds out both whether the launch streams its stores and whether these are aligned for it.
-    fn store_or_stream(&mut self, start: Address, regs: &[Reg]) {
+    /// Stores whole vectors. One test finds out both whether the launch streams and whether these are aligned for it.
+    pub(super) fn store_run(&mut self, elements: &Elements, start: Address, regs: &[Reg]) {
+        let fills_lines = elements.dtype.size() * self.lanes >= frame::CACHE_LINE;
+        if !fills_lines || self.cached.contains(&elements.buffer) {
+            return self.store_vectors(start, regs);
+        }
         let address = self.lea(start);
         let test = Op::new(Code::Test_rm64_r64, [Memory, In(address, View::Qword)]);
         let start = Address { base: Some(address), ..Address::default() };
@@ -189,7 +187,7 @@ impl Cover {
     }
 }
 
-fn are_neighbours(offsets: &[i64]) -> bool {
+pub fn are_neighbours(offsets: &[i64]) -> bool {
     offsets.windows(2).all(|pair| pair[1] == pair[0] + 1)
 }
 
