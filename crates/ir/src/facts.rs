@@ -151,6 +151,13 @@ impl Graph {
         facts
     }
 
+    /// Whether `sign` is all ones where `x` is negative and otherwise zero, as in a floored division.
+    fn is_sign_of(&self, sign: Id, x: Id) -> bool {
+        let last = i128::from(self.dtype(x).bits()) - 1;
+        self.dtype(x).is_signed()
+            && self.matches(sign, Op::Shr).is_some_and(|[shifted, by]| shifted == x && self.as_int(by) == Some(last))
+    }
+
     fn infer_bounds(&self, op: Op, dtype: DType, sources: &[Id]) -> Interval {
         let full = Interval::of(dtype);
         if full == Interval::ANY {
@@ -188,6 +195,9 @@ impl Graph {
             (Op::Reduce(Reduction::Min | Reduction::Max, _), [extent, x]) if of(extent).lo > 0 => of(x),
             (Op::Reduce(Reduction::Sum | Reduction::LeftSum, _), [extent, x]) => {
                 Interval::apply(Op::Mul, of(extent), of(x))
+            }
+            (Op::Xor, &[x, sign] | &[sign, x]) if self.is_sign_of(sign, x) => {
+                Interval::new(0, of(&x).hi.max(!of(&x).lo))
             }
             (_, [a]) if op.is_arithmetic() => Interval::apply(op, of(a), of(a)),
             (_, [a, b]) if op.is_arithmetic() => Interval::apply(op, of(a), of(b)),

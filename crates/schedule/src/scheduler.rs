@@ -194,6 +194,11 @@ impl<'o> Scheduler<'o> {
         self.changes_with_iteration(x) || !self.program.decide_int(Op::Lt, x, least)
     }
 
+    /// Likewise, for a decision on which more than speed depends.
+    pub fn is_sure_to_reach(&mut self, x: Id, least: i64) -> bool {
+        !self.changes_with_iteration(x) && self.decide_at_least(x, least)
+    }
+
     /// Whether `x` is different in each iteration of a loop on the host, so that no guard can vouch for it.
     fn changes_with_iteration(&self, x: Id) -> bool {
         let is_iteration = |id| matches!(self.op(id), Op::Param(Symbol::Iteration(_)));

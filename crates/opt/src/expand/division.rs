@@ -2,21 +2,22 @@
 
 use miniptx_ir::{DType, Graph, Id, Kind, Op, Rule};
 
-use super::{DIVIDE_BY_CONSTANT, is_parameter, is_scalar, unsigned};
+use super::wide::SHIFTER;
+use super::{DIVIDE_BY_CONSTANT, is_parameter, is_scalar, unsigned, with_float};
 
 const DIVISION: &[Kind] = &[Kind::Div, Kind::Rem];
 
 pub const BY_CONSTANT: &[Rule] = &[Rule::new(DIVIDE_BY_CONSTANT, DIVISION, |graph, id| {
-    divide(graph, id, |graph, a, b| by_constant(graph, a, graph.as_int(b)?))
+    divide(graph, id, |graph, a, b| by_constant(graph, a, graph.as_int(b)?, times_reciprocal))
 })];
 
 /// No CPU divides vectors of integers. A scalar keeps its instruction, and with it its interval.
 pub const IN_VECTORS: &[Rule] = &[Rule::new("divide-vectors", DIVISION, |graph, id| {
     divide(graph, id, |graph, a, b| match graph.as_int(b) {
         _ if is_scalar(graph, a) && is_scalar(graph, b) => None,
-        divisor => {
-            divisor.and_then(|divisor| by_constant(graph, a, divisor)).or_else(|| Some(through_floats(graph, a, b)))
-        }
+        divisor => divisor
+            .and_then(|divisor| by_constant(graph, a, divisor, without_high_product))
+            .or_else(|| Some(through_floats(graph, a, b))),
     })
 })];
 
@@ -60,7 +61,7 @@ fn by_magnitudes(graph: &mut Graph, a: Id, b: Id, divide: impl FnOnce(&mut Graph
     })
 }
 
-fn by_constant(graph: &mut Graph, a: Id, divisor: i128) -> Option<Id> {
+fn by_constant(graph: &mut Graph, a: Id, divisor: i128, divide: fn(&mut Graph, Id, u128, u128) -> Id) -> Option<Id> {
     let (most, size) = (graph.bounds(a).magnitude() as u128, divisor.unsigned_abs());
     let b = graph.int(graph.dtype(a), divisor);
     (divisor != 0).then(|| {
@@ -68,7 +69,7 @@ fn by_constant(graph: &mut Graph, a: Id, divisor: i128) -> Option<Id> {
             let dtype = graph.dtype(a);
             let narrowest = if most.max(size) <= u32::MAX.into() { DType::U32 } else { dtype };
             let a = graph.cast(a, narrowest);
-            let quotient = times_reciprocal(graph, a, most, size);
+            let quotient = divide(graph, a, most, size);
             graph.cast(quotient, dtype)
         })
     })
@@ -94,6 +95,29 @@ fn times_reciprocal(graph: &mut Graph, a: Id, most: u128, divisor: u128) -> Id {
         graph.add(half, partial)
     };
     graph.with_int(Op::Shr, high, shift)
+}
+
+/// As [`times_reciprocal`], whose high product takes several vector instructions. A small `a` needs none.
+fn without_high_product(graph: &mut Graph, a: Id, most: u128, divisor: u128) -> Id {
+    if divisor.is_power_of_two() || most >= 1 << 51 || divisor > most {
+        return times_reciprocal(graph, a, most, divisor);
+    }
+    if graph.dtype(a) == DType::U64 {
+        // Centred, a quotient is `1 / (2 * divisor)` from any tie, which is more than the reciprocal's error moves it.
+        let (exact, reciprocal) = (graph.cast(a, DType::F64), graph.float(DType::F64, (divisor as f64).recip()));
+        let centred = with_float(graph, Op::Sub, exact, (divisor - 1) as f64 / 2.0);
+        let shifter = graph.float(DType::F64, SHIFTER);
+        let rounded = graph.fma(centred, reciprocal, shifter);
+        let bits = graph.bitcast(rounded, DType::U64);
+        return graph.with_int(Op::And, bits, (2i128 << (most / divisor).ilog2()) - 1);
+    }
+    let reciprocal = |shift: u32| (1 << shift) / divisor + 1;
+    let is_exact = |&shift: &u32| (reciprocal(shift) * divisor - (1 << shift)) * most < 1 << shift;
+    let Some(shift) = (0..32).find(is_exact).filter(|&shift| reciprocal(shift) * most <= u32::MAX.into()) else {
+        return times_reciprocal(graph, a, most, divisor);
+    };
+    let product = graph.with_int(Op::Mul, a, reciprocal(shift) as i128);
+    graph.with_int(Op::Shr, product, shift)
 }
 
 fn through_floats(graph: &mut Graph, a: Id, b: Id) -> Id {

@@ -199,3 +199,23 @@ fn constant_factors_and_divisors_keep_their_bits() {
         }
     }
 }
+
+#[test]
+fn small_dividends_keep_their_quotients_on_both_sides_of_a_multiple() {
+    for (dtype, bits) in [(DType::U32, 10), (DType::U32, 16), (DType::U32, 17), (DType::U64, 33), (DType::U64, 51)] {
+        for divisor in [3, 7, 10, 49, 255, 1009, 86_400, 2_147_483_647] {
+            let changed = check(dtype, |graph, [x, y]| {
+                let scattered = graph.with_int(Op::Mul, x, 0x7e37_79b9);
+                let step = graph.with_int(Op::And, y, 1);
+                let small = graph.with_int(Op::Shr, scattered, dtype.bits() - bits);
+                let small = graph.with_int(Op::Xor, small, (1i128 << bits) - 1);
+                let rest = graph.with_int(Op::Rem, small, divisor);
+                let multiple = graph.sub(small, rest);
+                let near = graph.sub(multiple, step);
+                let near = graph.with_int(Op::And, near, (1i128 << bits) - 1);
+                graph.with_int(Op::Div, near, divisor)
+            });
+            assert!(changed > 0);
+        }
+    }
+}

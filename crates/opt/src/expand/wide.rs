@@ -20,7 +20,7 @@ const TWO_TO_32: f64 = (1u64 << 32) as f64;
 const TWO_TO_52: f64 = (1u64 << 52) as f64;
 
 /// Adding this to an integer below 2⁵¹ in magnitude leaves that integer in the low bits of the sum.
-const SHIFTER: f64 = 1.5 * TWO_TO_52;
+pub const SHIFTER: f64 = 1.5 * TWO_TO_52;
 
 fn is_wide_vector(graph: &Graph, id: Id) -> bool {
     let dtype = graph.dtype(id);
@@ -89,7 +89,8 @@ fn high_product(graph: &mut Graph, id: Id) -> Option<Id> {
 
 fn signed_shift(graph: &mut Graph, id: Id) -> Option<Id> {
     let [x, count] = graph.operands(id);
-    if !is_wide_vector(graph, id) || graph.bounds(x).lo >= 0 {
+    // The back end spreads a sign by comparing.
+    if !is_wide_vector(graph, id) || graph.bounds(x).lo >= 0 || graph.as_int(count) == Some(63) {
         return None;
     }
     // Flipping the sign bit adds 2⁶³, which is shifted along and taken off again.

@@ -11,7 +11,7 @@ use crate::task::{Step, Task};
 /// A task of fewer elements is over sooner than further vectors are compiled.
 const FEW_ELEMENTS: i64 = 1 << 13;
 /// Code for this many operations on each vector has enough that is independent, and would only outgrow the caches.
-const LONG_BODY: i64 = 1 << 10;
+pub const LONG_BODY: i64 = 1 << 10;
 
 /// The most elements in a group. Simple formulas wait for memory, so their operations understate how long they take.
 const GROUP_ELEMENTS: i64 = 1 << 12;
@@ -52,12 +52,19 @@ impl Scheduler<'_> {
         {
             return vector;
         }
-        let values = self.post_order(&[task.effect], |id| !self.is_invariant(id));
-        let has_doubles = values.into_iter().any(|id| self.dtype(id).size() == 8 && self.dtype(id) != DType::Index);
         // Lanes that leave a loop wait for the others, and a reduction brings several terms of its own, unless it is one chain.
         let is_busy =
             loops || reduces && self.main_fold(task).is_none_or(|fold| !fold.is_chained || fold.nodes.len() > 1);
-        vector * if is_busy { 2 } else { 4 } / if has_doubles && !reduces { 2 } else { 1 }
+        vector * if is_busy { 2 } else { 4 } / if !reduces && self.has_doubles(&[task.effect]) { 2 } else { 1 }
+    }
+
+    /// Whether `roots` compute values of 64 bits, which take twice the registers.
+    pub(super) fn has_doubles(&self, roots: &[Id]) -> bool {
+        self.computes(roots, |dtype| dtype.size() == 8 && dtype != DType::Index)
+    }
+
+    pub(super) fn computes(&self, roots: &[Id], is_sought: fn(DType) -> bool) -> bool {
+        self.post_order(roots, |id| !self.is_invariant(id)).into_iter().any(|id| is_sought(self.dtype(id)))
     }
 
     /// How many elements into a cache line the caller's own result starts. The first group is that much shorter, so
@@ -114,7 +121,7 @@ impl Scheduler<'_> {
             (first, count) = (self.sub(start, skew), self.sub(end, start));
         }
 
-        let mut effects = Effects::default();
+        let (last_start, mut effects) = (self.last_start(task, lanes), Effects::default());
         self.for_rows(&outer, row_part, group_rows, &mut effects, |this, row, effects| {
             let rows = match row.coordinates.last() {
                 Some(tile) if height > 1 => Point::grid(
@@ -123,7 +130,7 @@ impl Scheduler<'_> {
                 ),
                 _ => vec![row],
             };
-            this.for_vectors(lanes, first, count, effects, |this, column, effects| {
+            this.for_vectors(lanes, (first, count), last_start, effects, |this, column, effects| {
                 let mut points = Point::grid(&rows, &[column]);
                 if let Some(turned) = turned {
                     this.supply_across(task, turned, &mut points, effects);

@@ -87,12 +87,13 @@ impl Scheduler<'_> {
             .then(|| self.block_for(fold, results, ENOUGH_GROUPS * 64, shortest))
     }
 
-    /// Runs `body` for each vector of `count` elements of axis 0 from `first` on.
+    /// Runs `body` for each vector of `count` elements of axis 0 from `first` on. A vector that would start past
+    /// `last_start`, if that is given, steps back and repeats some elements, so that no access needs a mask.
     fn for_vectors(
         &mut self,
         lanes: i64,
-        first: Id,
-        count: Id,
+        (first, count): (Id, Id),
+        last_start: Option<Id>,
         effects: &mut Effects,
         body: impl FnOnce(&mut Self, Coordinate, &mut Effects),
     ) {
@@ -104,10 +105,21 @@ impl Scheduler<'_> {
         let each = effects.open_loop(self, vectors, &[]);
         let (start, left) = (self.scaled_sum(each.range, lanes, first), self.scaled_sum(each.range, -lanes, count));
         let is_whole = self.as_int(count).is_some_and(|count| count % i128::from(lanes) == 0);
-        let exists = if is_whole { Graph::TRUE } else { self.lt(lane, left) };
+        let (start, exists) = match last_start {
+            _ if is_whole => (start, Graph::TRUE),
+            Some(last) => (self.min(start, last), Graph::TRUE),
+            None => (start, self.lt(lane, left)),
+        };
         let index = self.add(start, lane);
         body(self, Coordinate::new(0, index, exists), effects);
         effects.close_loop(self, &each, Graph::TRUE, &[]);
+    }
+
+    /// Where the last whole vector in a row of `task` starts, if short ones may step back to there.
+    fn last_start(&mut self, task: &Task, lanes: i64) -> Option<Id> {
+        let width = task.extent(0);
+        let steps_back = self.options.tile && task.rank() > 1 && self.can_repeat(task);
+        (steps_back && self.is_sure_to_reach(width, lanes)).then(|| self.with_int(Op::Add, width, -lanes))
     }
 
     /// Runs `body` at each of the `size` positions of `axes` that are part `number` of them, in row-major order.

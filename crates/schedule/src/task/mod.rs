@@ -78,6 +78,13 @@ impl Scheduler<'_> {
         self.loads(&[root]).into_iter().filter_map(|load| self.access(load)).map(|load| load.buffer).collect()
     }
 
+    /// Whether running `task` twice at a position does no harm, since it overwrites nothing that it reads.
+    pub fn can_repeat(&self, task: &Task) -> bool {
+        let read = self.buffers_read(task.effect);
+        let mut written = self.stores(task).into_iter().filter_map(|store| Some(self.access(store)?.buffer));
+        written.all(|buffer| !read.contains(&buffer) && self.program[buffer].may_replace.is_empty())
+    }
+
     /// Notes which inputs the results of `task`, the program's only one, may overwrite as it goes.
     pub fn allow_in_place(&mut self, task: &Task) {
         if self.is_sequential(task) || self.contains(task.effect, Kind::Reduce) {

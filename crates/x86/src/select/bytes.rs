@@ -8,21 +8,12 @@ use smallvec::smallvec;
 
 use super::Selector;
 use super::arithmetic::Shift;
-use super::conjunction::Conjunction;
 use super::linear::Linear;
 use super::mask::{Logic, Mask};
 use super::memory::{Elements, Offsets};
-use super::windows::are_neighbours;
 use crate::mir::{Address, Reg, Regs};
 
 impl Selector<'_> {
-    /// Where `elements` start, if they are whole vectors of bytes and at most a tail leaves any out.
-    pub(super) fn run_of_bytes(&self, elements: &Elements, when: &Conjunction) -> Option<Address> {
-        let offsets = elements.known_offsets().filter(|offsets| are_neighbours(offsets))?;
-        let is_unmasked = self.active.is_none() && when.others.is_empty();
-        (elements.dtype.size() == 1 && self.parts(1) > 0 && is_unmasked).then(|| elements.at(offsets[0]))
-    }
-
     /// The bytes at `start`. A tail takes them from the `lanes` that it has loaded under its mask.
     pub(super) fn load_bytes(&mut self, start: Address, dtype: DType, lanes: &[Reg], tail: Option<&Mask>) -> Regs {
         let bytes = match tail {

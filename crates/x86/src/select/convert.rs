@@ -85,26 +85,12 @@ impl Selector<'_> {
     }
 
     fn between_floats(&mut self, from: DType, to: DType, x: &[Reg]) -> Regs {
-        let (codes, full, half) = (self.codes, self.full, self.half());
+        let codes = self.codes;
         match (from, to) {
             (DType::F32, DType::F64) => self.resizing(codes.f32_to_f64, from, to, x),
             (DType::F64, DType::F32) => self.resizing(codes.f64_to_f32, from, to, x),
-            (DType::F16, DType::F32) => {
-                let part = |&x: &Reg| {
-                    let packed = self.packed_halves.get(&x).copied().unwrap_or_else(|| self.pack(x, 2));
-                    self.pure(Op::new(codes.f16_to_f32, [Out(full), Any(packed, half)]))
-                };
-                x.iter().map(part).collect()
-            }
-            (DType::F32, DType::F16) => {
-                let part = |&x: &Reg| {
-                    let packed = self.pure(Op::new(codes.f32_to_f16, [Out(half), In(x, full), Imm8(0)]));
-                    let extended = self.pure(Op::new(codes.extend[0][1], [Out(full), Any(packed, half)]));
-                    self.packed_halves.insert(extended, packed);
-                    extended
-                };
-                x.iter().map(part).collect()
-            }
+            (DType::F16, DType::F32) => x.iter().map(|&x| self.widen_halves(x)).collect(),
+            (DType::F32, DType::F16) => x.iter().map(|&x| self.round_to_halves(x)).collect(),
             _ => self.resizing(MISSING, from, to, x),
         }
     }

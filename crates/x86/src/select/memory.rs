@@ -7,6 +7,7 @@ use super::conjunction::{Conjunction, is_small};
 use super::linear::Linear;
 use super::mask::Mask;
 use super::value::Value;
+use super::windows::are_neighbours;
 use super::{Selector, by_size, element_size};
 use crate::mir::{Address, Regs, Test};
 
@@ -42,38 +43,60 @@ impl Selector<'_> {
         let elements = self.locate(access.buffer, access.indices[0], dtype);
         let when = when.map(|when| self.conjunction(when)).unwrap_or_default();
         let is_one_element = matches!(&elements.offsets, Offsets::Known(index) if index.is_uniform());
-        let run = self.run_of_bytes(&elements, &when);
         match access.value {
-            None if is_one_element => {
-                let value = self.load_one(&elements, when);
-                self.values.insert(id, value);
-            }
             None => {
-                let mut regs = self.guarded(dtype, when, |this, mask| {
-                    let lanes = this.load_lanes(&elements, mask);
-                    let bytes = run.map(|start| this.load_bytes(start, dtype, &lanes, mask));
-                    lanes.into_iter().chain(bytes.into_iter().flatten()).collect()
-                });
-                self.set_low_bytes(id, run.map(|_| regs.drain(self.parts(4)..).collect()));
-                let value = if dtype == DType::Bool {
-                    Value::Mask(self.nonzero_lanes(&regs, DType::I32))
-                } else {
-                    Value::Vector(regs)
-                };
+                let value =
+                    if is_one_element { self.load_one(&elements, when) } else { self.load(id, &elements, when) };
                 self.values.insert(id, value);
             }
             Some(value) if is_one_element => self.store_one(&elements, value, when),
-            Some(value) => {
-                let (regs, bytes) = (self.stored_lanes(value), run.zip(self.low_bytes.get(&value).cloned()));
-                self.guarded(dtype, when, |this, mask| {
-                    match &bytes {
-                        Some((start, bytes)) => this.store_bytes(&elements, *start, bytes, mask),
-                        None => this.store_lanes(&elements, &regs, mask),
-                    }
-                    Regs::new()
-                });
-            }
+            Some(value) => self.store(&elements, value, when),
         }
+    }
+
+    /// Narrow elements are also loaded as they lie, for what can use them so.
+    fn load(&mut self, id: Id, elements: &Elements, when: Conjunction) -> Value {
+        let (dtype, run) = (elements.dtype, self.narrow_run(elements, &when));
+        let mut lanes = self.guarded(dtype, when, |this, mask| {
+            let lanes = this.load_lanes(elements, mask);
+            let packed = match run {
+                Some(start) if dtype == DType::F16 => this.load_halves(start, &lanes, mask),
+                Some(start) => this.load_bytes(start, dtype, &lanes, mask),
+                None => Regs::new(),
+            };
+            lanes.into_iter().chain(packed).collect()
+        });
+        let packed: Regs = lanes.drain(self.parts(element_size(dtype))..).collect();
+        if dtype == DType::F16 {
+            self.packed_halves.extend(lanes.iter().copied().zip(packed));
+        } else {
+            self.set_low_bytes(id, run.map(|_| packed));
+        }
+        if dtype == DType::Bool { Value::Mask(self.nonzero_lanes(&lanes, DType::I32)) } else { Value::Vector(lanes) }
+    }
+
+    fn store(&mut self, elements: &Elements, value: Id, when: Conjunction) {
+        let (dtype, lanes) = (elements.dtype, self.stored_lanes(value));
+        let packed = self.narrow_run(elements, &when).zip(match dtype {
+            DType::F16 => lanes.iter().map(|lanes| self.packed_halves.get(lanes).copied()).collect(),
+            _ => self.low_bytes.get(&value).cloned(),
+        });
+        self.guarded(dtype, when, |this, mask| {
+            match &packed {
+                Some((start, halves)) if dtype == DType::F16 => this.store_halves(elements, *start, halves, mask),
+                Some((start, bytes)) => this.store_bytes(elements, *start, bytes, mask),
+                None => this.store_lanes(elements, &lanes, mask),
+            }
+            Regs::new()
+        });
+    }
+
+    /// Where `elements` start, if they are neighbouring `f16`s or whole vectors of bytes, and only a tail omits any.
+    fn narrow_run(&self, elements: &Elements, when: &Conjunction) -> Option<Address> {
+        let is_narrow = elements.dtype == DType::F16 || elements.dtype.size() == 1 && self.parts(1) > 0;
+        let is_unmasked = self.active.is_none() && when.others.is_empty();
+        let offsets = elements.known_offsets().filter(|offsets| is_narrow && is_unmasked && are_neighbours(offsets))?;
+        Some(elements.at(offsets[0]))
     }
 
     /// Stores several neighbours for each lane. Where the lanes' runs meet, they are interleaved in registers.

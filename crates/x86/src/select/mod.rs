@@ -12,6 +12,7 @@ mod conjunction;
 mod control;
 mod convert;
 mod divergence;
+mod halves;
 mod linear;
 mod mask;
 mod memory;
@@ -58,7 +59,7 @@ struct Selector<'a> {
     tuples: FxHashMap<Id, Vec<Option<Value>>>,
     /// The values that also have the form of [`bytes`].
     low_bytes: FxHashMap<Id, Regs>,
-    /// For a vector of `f16` that was just rounded: the same elements side by side, as conversions take them.
+    /// The vectors of `f16` that also have the form of [`halves`].
     packed_halves: FxHashMap<Reg, Reg>,
     /// Where each buffer's first element is.
     buffers: FxHashMap<BufferId, Address>,
