@@ -30,7 +30,10 @@ impl Space {
     /// A large one is a nameless file in `folder`.
     pub fn new(bytes: usize, folder: &Path) -> io::Result<Space> {
         if bytes > MOST_RESULT_IN_MEMORY {
-            Space::in_file(&tempfile::tempfile_in(folder)?, bytes)
+            tempfile::tempfile_in(folder).and_then(|file| Space::in_file(&file, bytes)).map_err(|error| {
+                let folder = folder.display();
+                io::Error::other(format!("a result of {bytes} bytes needs a temporary file in {folder}: {error}"))
+            })
         } else {
             Space::in_memory(bytes)
         }
@@ -98,5 +101,21 @@ fn prefer_huge_pages(mapping: &MmapRaw) {
     #[cfg(target_os = "linux")]
     if let Some(rest) = mapping.len().checked_sub(HUGE_PAGE) {
         let _ = mapping.advise_range(memmap2::Advice::HugePage, HUGE_PAGE, rest);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_result_without_room_is_named_by_its_size_and_folder() {
+        let folder = tempfile::tempdir().unwrap();
+        let missing = folder.path().join("missing");
+        let message = Space::new(1 << 30, &missing).err().unwrap().to_string();
+        assert!(
+            message
+                .starts_with(&format!("a result of 1073741824 bytes needs a temporary file in {}:", missing.display()))
+        );
     }
 }

@@ -152,21 +152,37 @@ fn to_float(graph: &mut Graph, id: Id) -> Option<Id> {
         graph.fma(high, weight, low)
     } else {
         let double = sticky_f64(graph, x);
-        graph.cast(double, to)
+        let any = graph.cast(double, to);
+        if bounds.magnitude() <= 1 << 53 {
+            return Some(any);
+        }
+        // Nearly all integers are small enough to leave the shifter's exponent as it is.
+        let (bits, exact) = by_shifter(graph, x);
+        let (tested, low_bits, usual) = if from.is_signed() { (bits, 52, SHIFTER.to_bits() >> 52) } else { (x, 51, 0) };
+        let high = graph.with_int(Op::Shr, tested, low_bits);
+        let (is_large, small) = (graph.with_int(Op::Ne, high, usual), graph.cast(exact, to));
+        graph.branch(is_large, &[any], &[small])[0]
     })
+}
+
+/// The bits of `x + SHIFTER`, and `x` as an `f64`, if its magnitude is below 2⁵¹.
+fn by_shifter(graph: &mut Graph, x: Id) -> (Id, Id) {
+    let bits = graph.cast(x, DType::U64);
+    let bits = graph.with_int(Op::Add, bits, SHIFTER.to_bits());
+    let shifted = graph.bitcast(bits, DType::F64);
+    (bits, with_float(graph, Op::Sub, shifted, SHIFTER))
 }
 
 /// Puts the integer, or each of its halves, into the low bits of a constant, and subtracts that constant.
 fn to_f64(graph: &mut Graph, x: Id) -> Id {
+    if graph.bounds(x).magnitude() < 1 << 51 {
+        return by_shifter(graph, x).1;
+    }
     let under = |graph: &mut Graph, op: Op, bits: Id, constant: f64| {
         let bits = graph.with_int(op, bits, constant.to_bits());
         graph.bitcast(bits, DType::F64)
     };
     let bits = graph.cast(x, DType::U64);
-    if graph.bounds(x).magnitude() < 1 << 51 {
-        let shifted = under(graph, Op::Add, bits, SHIFTER);
-        return with_float(graph, Op::Sub, shifted, SHIFTER);
-    }
     // A signed high half gets its sign bit flipped too, which adds 2⁶³.
     let high_base = TWO_TO_52 * TWO_TO_32 + if graph.dtype(x).is_signed() { 2f64.powi(63) } else { 0.0 };
     let (low, high) = (graph.with_int(Op::And, bits, u32::MAX), graph.with_int(Op::Shr, bits, 32));

@@ -13,7 +13,7 @@ mod rows;
 mod straighten;
 mod transposes;
 
-use miniptx_ir::{Effects, Graph, Id, Op, Target};
+use miniptx_ir::{Effects, Graph, Id, Kind, Op, Target};
 
 use crate::emit::{Coordinate, Point};
 use crate::scheduler::Scheduler;
@@ -118,7 +118,8 @@ impl Scheduler<'_> {
     /// Where the last whole vector in a row of `task` starts, if short ones may step back to there.
     fn last_start(&mut self, task: &Task, lanes: i64) -> Option<Id> {
         let width = task.extent(0);
-        let steps_back = self.options.tile && task.rank() > 1 && self.can_repeat(task);
+        let tail_matters = task.rank() > 1 || self.contains(task.effect, Kind::Reduce);
+        let steps_back = self.options.tile && tail_matters && self.can_repeat(task);
         (steps_back && self.is_sure_to_reach(width, lanes)).then(|| self.with_int(Op::Add, width, -lanes))
     }
 

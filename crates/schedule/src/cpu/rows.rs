@@ -6,7 +6,7 @@ use super::lanes::LONG_BODY;
 use crate::emit::{AlongRow, Direct, Partial, Point, Team};
 use crate::finish::Launch;
 use crate::scheduler::Scheduler;
-use crate::task::{Fold, RowRun, Task};
+use crate::task::{Fold, RowRun, Step, Task};
 
 /// About the operations in a term whose latency a processor no longer hides by itself.
 const COSTLY_TERM: i64 = 14;
@@ -46,8 +46,14 @@ impl Scheduler<'_> {
         let pays = self.options.tile
             && (least..=LONG_BODY).contains(&self.weight(&terms))
             && terms.iter().all(|&term| !self.contains(term, Kind::Loop) && !self.contains(term, Kind::Reduce))
-            && folds.iter().all(|fold| self.decide_at_least(fold.longest, 16 * lanes));
+            && folds.iter().all(|fold| self.is_dense(fold) && self.decide_at_least(fold.longest, 16 * lanes));
         if pays { lanes } else { vector }
+    }
+
+    /// Whether neighbouring terms load neighbours. Picking them apart would take the registers of further vectors.
+    fn is_dense(&mut self, fold: &Fold) -> bool {
+        let streams = self.fold_streams(fold);
+        streams.iter().all(|stream| matches!(self.step(stream, fold.axis), Step::Still | Step::Near(1)))
     }
 }
 

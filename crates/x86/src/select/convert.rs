@@ -67,7 +67,7 @@ impl Selector<'_> {
     }
 
     /// Cuts 32-bit elements down to a narrow `dtype` and extends them again.
-    fn wrap_lanes(&mut self, x: Regs, dtype: DType) -> Regs {
+    pub(super) fn wrap_lanes(&mut self, x: Regs, dtype: DType) -> Regs {
         if !dtype.is_narrow() {
             return x;
         }

@@ -3,7 +3,7 @@
 
 use iced_x86::Code;
 use miniptx_ir::DType;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::arithmetic::Shift;
 use super::convert::narrowing_store;
@@ -35,8 +35,9 @@ impl Selector<'_> {
             return (0..offsets.len() / per_part).map(part).collect();
         }
         let offsets = offsets.filter(|_| mask.is_none());
-        let whole_bytes =
-            offsets.filter(|_| dtype.size() < size).and_then(|offsets| self.load_and_pick_bytes(elements, offsets));
+        let whole_bytes = offsets.filter(|_| dtype.size() < size).and_then(|offsets| {
+            self.load_spaced(elements, offsets).or_else(|| self.load_and_pick_bytes(elements, offsets))
+        });
         whole_bytes.or_else(|| self.load_and_permute(elements, offsets?)).unwrap_or_else(|| self.gather(elements, mask))
     }
 
@@ -49,6 +50,31 @@ impl Selector<'_> {
             self.permute(size, |element| Some((loaded[cover.places[element].0], cover.places[element].1)))
         };
         Some(Cover::of_each(offsets, per_part, per_part)?.into_iter().map(part).collect())
+    }
+
+    /// For narrow elements 2 or 4 bytes apart: loads each with the gap after it, or past the first vector with the gap
+    /// before it, and cuts that off.
+    fn load_spaced(&mut self, elements: &Elements, offsets: &[i64]) -> Option<Regs> {
+        let (size, step) = (elements.dtype.size() as i64, offsets[1] - offsets[0]);
+        let code = match step * size {
+            _ if step == 1 || offsets.len() == self.width => return None,
+            _ if offsets.windows(2).any(|pair| pair[1] - pair[0] != step) => return None,
+            2 => self.codes.extend[0][1],
+            4 => self.codes.load,
+            _ => return None,
+        };
+        let (width, integer) = (self.width, DType::int(size as usize, elements.dtype.is_signed()));
+        let part = |(part, &first): (usize, &i64)| {
+            let gap = if part == 0 { 0 } else { step - 1 };
+            let spaced = self.out.pinned(Op::new(code, [Out(self.full), Memory]).at(elements.at(first - gap)));
+            let element = match gap {
+                0 => spaced,
+                _ => self.shift_by(Shift::LogicalRight, 4, spaced, (8 * gap * size) as u8),
+            };
+            let is_cut = gap > 0 && integer.is_unsigned();
+            if is_cut { element } else { self.wrap_lanes(smallvec![element], integer)[0] }
+        };
+        Some(offsets.iter().step_by(width).enumerate().map(part).collect())
     }
 
     /// For narrow elements: loads whole vectors of bytes, and gives each lane first the 32 bits that hold its element.
