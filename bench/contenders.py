@@ -238,6 +238,8 @@ class TorchCompile(Torch):
     name = "torch.compile"
 
     def bind(self, work: Workload, inputs: Inputs, out: Outputs) -> Call:
+        if self.machine.device == "cpu" and not import_module("torch._inductor.cpu_vec_isa").pick_vec_isa():
+            raise RuntimeError("it would not vectorize; with conda, set LD_PRELOAD=$CONDA_PREFIX/lib/libsleef.so")
         function = translate.function(work.formula, inputs, namespaces.torch())
         self.library.compiler.reset()  # It takes equal texts for one function, which it compiles only so often.
         return partial(self.library.compile(function, fullgraph=True, dynamic=False), *inputs.values())
