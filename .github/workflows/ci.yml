@@ -14,7 +14,7 @@ concurrency:
   cancel-in-progress: true
 
 env:
-  RUSTUP_TOOLCHAIN: "1.95"
+  RUSTUP_TOOLCHAIN: "1.100"
 
 jobs:
   test:
@@ -29,7 +29,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt
+      - run: rustup toolchain install 1.100 --profile minimal --component clippy,rustfmt
       - if: runner.os == 'Linux'
         run: sudo apt-get update && sudo apt-get install --yes gdb
       - uses: Swatinem/rust-cache@v2
@@ -40,7 +40,7 @@ jobs:
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v5
-      - run: rustup toolchain install 1.95 --profile minimal
+      - run: rustup toolchain install 1.100 --profile minimal
       - run: cargo package --locked --workspace --exclude miniptx-python --exclude miniptx-exam --exclude miniptx-fuzz
       - name: Build for a program that has its own version of cudarc
         run: cargo check --locked -p miniptx --no-default-features --features cudarc/cuda-13000
@@ -59,7 +59,7 @@ jobs:
           python-version: "3.10"
       - uses: PyO3/maturin-action@v1
         with:
-          rust-toolchain: "1.95"
+          rust-toolchain: "1.100"
           manylinux: "2_28"
           # One job builds its wheel from the source distribution, which tests that too.
           args: --release --locked --out dist ${{ matrix.os == 'ubuntu-24.04' && '--sdist' || '' }}

@@ -11,9 +11,9 @@ pub const DEFAULT_MAX_STEPS: u64 = 1_000_000;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ArrayInfo {
     pub dtype: DType,
-    pub shape: SmallVec<[usize; 4]>,
+    pub shape: SmallVec<usize, 4>,
     /// In bytes.
-    pub strides: SmallVec<[isize; 4]>,
+    pub strides: SmallVec<isize, 4>,
     /// Of the first element. The compiler looks only at its alignment.
     pub address: usize,
     /// Whether the bytes are in the other order than the machine's.
@@ -23,7 +23,7 @@ pub struct ArrayInfo {
 impl ArrayInfo {
     /// A dense row-major array.
     pub fn contiguous(dtype: DType, shape: &[usize], address: usize) -> ArrayInfo {
-        let mut strides = SmallVec::from_elem(0, shape.len());
+        let mut strides = smallvec::from_elem(0, shape.len());
         let mut stride = dtype.size() as isize;
         for (axis, &extent) in shape.iter().enumerate().rev() {
             strides[axis] = stride;
@@ -47,7 +47,7 @@ pub enum Argument {
 /// byte order; every other difference is seen only through a [`Symbol`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Call {
-    pub arguments: SmallVec<[Argument; 4]>,
+    pub arguments: SmallVec<Argument, 4>,
     pub max_steps: u64,
     /// The current iteration of each [`Step::Repeat`](crate::Step::Repeat) being run, outermost first.
     pub iterations: Vec<u64>,

@@ -52,7 +52,7 @@ pub(crate) struct Facts {
 
 /// An interned set of loops; 0 is the empty one.
 type LoopSet = u32;
-type Loops = SmallVec<[LoopId; 4]>;
+type Loops = SmallVec<LoopId, 4>;
 
 #[derive(Clone, Default)]
 pub(crate) struct LoopSets {
@@ -138,7 +138,7 @@ impl Graph {
                 facts.axes = used.fold(Axes::default(), |axes, &index| axes.or(self.free_axes(index)));
             }
             (Op::Range(name), _) => {
-                let own = self.loop_sets.intern(Loops::from_slice(&[name]));
+                let own = self.loop_sets.intern(Loops::from([name]));
                 facts.loops = self.loop_sets.union(facts.loops, own);
             }
             (Op::Loop, [range, ..]) => {

@@ -16,7 +16,7 @@ use crate::{DType, LoopId, Op, Scalar};
 pub struct Id(u32);
 
 /// A short list of nodes.
-pub type Ids = SmallVec<[Id; 4]>;
+pub type Ids = SmallVec<Id, 4>;
 
 impl Id {
     /// The node's position in its graph, for side tables.
@@ -122,7 +122,7 @@ impl Graph {
         let facts = self.infer(op, dtype, sources);
         self.facts.push(facts);
         self.spans.push(self.span);
-        self.nodes.push(Node { op, dtype, sources: Ids::from_slice(sources) });
+        self.nodes.push(Node { op, dtype, sources: Ids::from(sources) });
         self.table.insert_unique(hash, id, |id| {
             let node = &self.nodes[id.index()];
             FxBuildHasher.hash_one((node.op, node.dtype, &node.sources[..]))

@@ -48,7 +48,7 @@ pub fn name_loops_apart(graph: &mut Graph, effect: Id) -> Id {
         let has_loop = |graph: &Graph, id| graph.contains(id, Kind::Loop);
         // Renaming a loop copies those inside it, which the next round tells apart in turn.
         graph.map(&mut root, has_loop, |graph, id, sources| {
-            let mut sources = Ids::from_slice(sources);
+            let mut sources = Ids::from(sources);
             if graph.op(id) == Op::Loop && !names.insert(graph.op(sources[0])) {
                 let range = sources[0];
                 let fresh = graph.fresh_range(graph.sources(range)[0]);

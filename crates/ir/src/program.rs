@@ -304,7 +304,7 @@ impl<Work> Program<Work> {
             Op::Param(symbol) => Some(call.value(symbol).unwrap_or(0)),
             _ => values.get(&id).copied(),
         };
-        let mut stack = Ids::from_elem(root, 1);
+        let mut stack = Ids::from([root]);
         loop {
             let id = stack[stack.len() - 1];
             let sources = graph.sources(id);

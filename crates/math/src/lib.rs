@@ -65,7 +65,7 @@ pub fn rule(accuracy: Accuracy, target: Target) -> Rule {
         let Op::Math(function) = graph.op(id) else { return None };
         let accuracy = if FAST { Accuracy::Fast } else { Accuracy::Full };
         let target = if ARCH == 0 { Target::C } else { Target::Gpu { arch: ARCH } };
-        let operands = Ids::from_slice(graph.sources(id));
+        let operands = Ids::from(graph.sources(id));
         Some(expand(graph, function, &operands, accuracy, target))
     }
     let apply = match (accuracy, target) {

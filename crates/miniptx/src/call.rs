@@ -109,7 +109,7 @@ impl<'a> HostCall<'a> {
     pub fn run(mut self) -> Result<Vec<Array>> {
         let launch = self.bindings.formula.prepare(self.bindings.finish()?, self.route)?;
         let results = launch.new_results().map(|layout| Array::unfilled(layout?)).collect::<Result<Vec<_>>>()?;
-        let addresses: SmallVec<[usize; 4]> = results.iter().map(|result| result.info().address).collect();
+        let addresses: SmallVec<usize, 4> = results.iter().map(|result| result.info().address).collect();
         // SAFETY: every argument is a view that is borrowed for the call, each `out` exclusively; the results are new.
         unsafe { launch.run(&addresses, &self.interrupt)? };
         Ok(results)

@@ -34,8 +34,8 @@ pub(crate) struct Compiled {
 
 #[derive(Default)]
 struct LayoutSlots {
-    shape: SmallVec<[Slot; 4]>,
-    strides: SmallVec<[Slot; 4]>,
+    shape: SmallVec<Slot, 4>,
+    strides: SmallVec<Slot, 4>,
 }
 
 /// A [`Step`], with slots for its nodes.

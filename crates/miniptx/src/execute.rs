@@ -51,7 +51,7 @@ pub(crate) struct Execution<'a> {
     pub interrupt: &'a Interrupt<'a>,
 }
 
-type Addresses = SmallVec<[usize; 8]>;
+type Addresses = SmallVec<usize, 8>;
 
 impl Compiled {
     /// The size of one allocation for all the scratch buffers.
@@ -124,7 +124,7 @@ impl Execution<'_> {
                         Operand::Address(buffer) => addresses[buffer.0 as usize] as u64,
                         Operand::Value(slot) => values[slot.index()],
                     });
-                    let parameters = &parameters.collect::<SmallVec<[u64; 16]>>();
+                    let parameters = &parameters.collect::<SmallVec<u64, 16>>();
                     let (groups, work) = (values[groups.index()], f64::from_bits(values[work.index()]));
                     let extent = &|buffer: BufferId| self.extent(buffer, addresses[buffer.0 as usize]);
                     if groups as i64 > 0 {

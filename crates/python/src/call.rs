@@ -14,7 +14,7 @@ use crate::errors::{convert, refuse};
 use crate::formula::Formula;
 
 /// One for each input, then one for each `out`. `None` is an argument that was left out.
-pub type Values<'py> = SmallVec<[Option<Object<'py>>; 8]>;
+pub type Values<'py> = SmallVec<Option<Object<'py>>, 8>;
 
 /// Adds `out`, which is nothing, one array or a tuple of them.
 pub fn push_outs<'py>(values: &mut Values<'py>, out: Option<&Object<'py>>) {
@@ -99,8 +99,8 @@ pub fn run<'py>(
     let route = Route { device, memory, order: if is_lent { Order::RowMajor } else { order } };
     let launch = formula.prepare(call, route).map_err(convert)?;
 
-    let mut results = SmallVec::<[Object; 2]>::new();
-    let mut addresses = SmallVec::<[usize; 2]>::new();
+    let mut results = SmallVec::<Object, 2>::new();
+    let mut addresses = SmallVec::<usize, 2>::new();
     {
         let (plan, mut layouts) = (launch.plan(), launch.new_results());
         for &result in &plan.results {

@@ -16,7 +16,7 @@ pub enum Image {
 }
 
 /// The images of some axes. The others stay as they are.
-pub type Images = SmallVec<[(u8, Image); 4]>;
+pub type Images = SmallVec<(u8, Image), 4>;
 
 /// The reductions that have been copied, so that one nested in several others is copied once.
 pub type Copies = FxHashMap<(Id, Images, u8), Id>;
@@ -60,7 +60,7 @@ impl Scheduler<'_> {
         });
         let fresh = self.unused_axis(taken, first_bound);
         inner.push((bound, Image::Axis(fresh)));
-        let mut operands = Ids::from_slice(&self.sources(id)[1..]);
+        let mut operands = Ids::from(&self.sources(id)[1..]);
         self.substitute_all(&mut operands, &inner, first_bound);
         let copy = self.reduce(reduction, fresh, extent, &operands);
         self.copies.insert(key, copy);

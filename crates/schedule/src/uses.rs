@@ -35,11 +35,11 @@ pub fn count(graph: &Graph, order: &[Id]) -> FxHashMap<Id, Uses> {
     let mut uses: FxHashMap<Id, Uses> = FxHashMap::default();
     for &id in order.iter().rev() {
         let own = uses.get(&id).map_or_else(
-            || Ids::from_elem(Graph::START, 1),
+            || Ids::from([Graph::START]),
             |uses| uses.movers.iter().copied().take(MOST_POSITIONS).collect(),
         );
         let reductions = match graph.op(id) {
-            Op::Reduce(..) => Ids::from_elem(id, 1),
+            Op::Reduce(..) => Ids::from([id]),
             _ => uses.get(&id).map(|uses| uses.reductions.clone()).unwrap_or_default(),
         };
         for (position, &source) in graph.sources(id).iter().enumerate() {

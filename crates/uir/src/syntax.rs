@@ -21,8 +21,8 @@ pub(crate) struct Statement<'a> {
     /// Without its `%`.
     pub name: Token<'a>,
     pub op: Token<'a>,
-    pub operands: SmallVec<[Token<'a>; 4]>,
-    pub attributes: SmallVec<[(Token<'a>, Token<'a>); 3]>,
+    pub operands: SmallVec<Token<'a>, 4>,
+    pub attributes: SmallVec<(Token<'a>, Token<'a>), 3>,
 }
 
 /// The statements of a file, one for each line that has one.

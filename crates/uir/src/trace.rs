@@ -16,7 +16,7 @@ use crate::{limits, scalar};
 /// A position in a [`Trace`]: an evaluation of a node, and the moment at which it happens.
 pub(crate) type Time = usize;
 
-type Times = SmallVec<[u32; 4]>;
+type Times = SmallVec<u32, 4>;
 
 pub(crate) struct Entry {
     /// The node that gives the op, the type and the attributes.

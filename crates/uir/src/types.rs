@@ -86,7 +86,7 @@ pub(crate) struct Type {
     pub shape: Shape,
 }
 
-pub(crate) type Shape = smallvec::SmallVec<[u64; 4]>;
+pub(crate) type Shape = smallvec::SmallVec<u64, 4>;
 
 impl Type {
     pub fn scalar(dtype: Dtype) -> Self {

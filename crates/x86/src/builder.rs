@@ -29,7 +29,7 @@ pub struct Builder {
     regs: Vec<RegInfo>,
     origins: Vec<Origin>,
     numbered: FxHashMap<Op, Reg>,
-    constants: FxHashMap<SmallVec<[u8; 64]>, Reg>,
+    constants: FxHashMap<SmallVec<u8, 64>, Reg>,
     pool: Vec<u8>,
     frame_bytes: usize,
 }

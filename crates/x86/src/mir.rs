@@ -277,7 +277,7 @@ pub struct Assign {
     pub from: Reg,
 }
 
-pub type Regs = SmallVec<[Reg; 4]>;
+pub type Regs = SmallVec<Reg, 4>;
 
 #[derive(Debug)]
 pub enum Inst {

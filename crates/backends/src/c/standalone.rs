@@ -146,7 +146,7 @@ impl Printer<'_> {
 
     /// Prints what the invariants `roots` need, and gives an expression for each.
     fn invariants(&mut self, roots: &[Id]) -> Vec<Expr> {
-        let mut roots = Ids::from_slice(roots);
+        let mut roots = Ids::from(roots);
         self.for_dense_arrays(&mut roots);
         let graph = &self.graph;
         let mut body = Body::new(graph, &mut self.file, &mut self.function);

@@ -73,7 +73,7 @@ pub enum Action {
 }
 
 impl Action {
-    pub fn registers(&mut self) -> SmallVec<[&mut Register; 4]> {
+    pub fn registers(&mut self) -> SmallVec<&mut Register, 4> {
         match self {
             Action::Compute(_, registers) => registers.iter_mut().collect(),
             Action::Access(Access { value, index, mask, .. }) => [value, index, mask].into_iter().collect(),
@@ -120,7 +120,7 @@ pub fn record(plan: &Plan, kernel: &Kernel, buffers: &[BufferId]) -> Tape {
     Tape { actions, entry, register_count, residents }
 }
 
-type Registers = SmallVec<[Register; 4]>;
+type Registers = SmallVec<Register, 4>;
 
 #[derive(Clone)]
 struct Callee {
@@ -275,7 +275,7 @@ impl Recorder<'_> {
             (Op::LoadVector(_, count), _) => {
                 ((0..count).map(|_| self.allocator.fresh()).collect(), self.buffers[&access.buffer].1)
             }
-            _ => (Registers::from_elem(self.allocator.fresh(), 1), graph.dtype(node)),
+            _ => (Registers::from([self.allocator.fresh()]), graph.dtype(node)),
         };
         let mask = match when {
             Some(when) => {

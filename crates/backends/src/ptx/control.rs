@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::function::{Function, Members};
 use super::syntax::{Class, Label, Operand, Register, suffix};
 
-type Variables = SmallVec<[Option<Register>; 4]>;
+type Variables = SmallVec<Option<Register>, 4>;
 
 impl Function<'_> {
     /// Marks the nodes whose values `inst` uses. An index that an address absorbs is not one of them.
@@ -55,7 +55,7 @@ impl Function<'_> {
 
     /// Gives all the variables their values at once.
     fn assign(&mut self, variables: &Variables, values: impl Iterator<Item = Id>) {
-        let mut moves = SmallVec::<[(Register, Operand); 4]>::new();
+        let mut moves = SmallVec::<(Register, Operand), 4>::new();
         for (variable, value) in variables.iter().zip(values).filter_map(|(variable, id)| Some(((*variable)?, id))) {
             let value = match self.graph.as_const(value).map_or_else(|| self.operand(value), Operand::Constant) {
                 Operand::Register(same) if same == variable => continue,

@@ -8,7 +8,7 @@ use super::memory::Bases;
 use super::syntax::{Address, Class, Label, Operand, Register, suffix};
 use super::{EARLY_LAUNCH_ARCH, Module, OLDEST_ARCH};
 
-pub type Registers = SmallVec<[Register; 4]>;
+pub type Registers = SmallVec<Register, 4>;
 
 /// Where a node's value or a buffer's address is.
 #[derive(Clone, Copy)]
@@ -22,7 +22,7 @@ pub enum Place {
 #[derive(Clone)]
 pub enum Members {
     /// `None` stands for an effect.
-    Apart(SmallVec<[Option<Register>; 4]>),
+    Apart(SmallVec<Option<Register>, 4>),
     /// Narrow elements of this type, side by side in 32-bit words.
     Packed(DType, Registers),
 }
@@ -50,7 +50,7 @@ pub struct Function<'p> {
     pub bases: Bases,
     /// The buffers whose memory may change while the kernel runs.
     pub changing: FxHashSet<BufferId>,
-    pub arguments: SmallVec<[Operand; 4]>,
+    pub arguments: SmallVec<Operand, 4>,
     /// The registers that hold the kernel's parameters and the addresses of its locals.
     pub environment: Registers,
     pub loop_depth: u32,

@@ -28,7 +28,7 @@ impl Function<'_> {
             return None;
         }
         self.require(arch);
-        let mut registers = Registers::from_slice(&[self.fresh(Class::B16)]);
+        let mut registers = Registers::from([self.fresh(Class::B16)]);
         for &operand in graph.sources(wide) {
             registers.push(match graph.as_const(operand) {
                 Some(value) => self.hold(Operand::Constant(value.cast(dtype))),

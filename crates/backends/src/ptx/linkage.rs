@@ -99,11 +99,11 @@ impl<'p> Function<'p> {
             inputs.push(self.as_word(value));
         }
         if self.needs_environment(body) {
-            inputs.extend_from_slice(&self.environment);
+            inputs.extend(&self.environment);
         }
         push!(self.body.text, "    { .param .align 8 .b8 out[", 8 * results.len().max(1), "];\n");
         emit!(self, ["call (out), ", kernel.name.as_str(), Label("_routine", number), ", (", List(&inputs), ")"]);
-        let members: SmallVec<_> = (0..)
+        let members: SmallVec<_, _> = (0..)
             .zip(results.iter().map(|&result| graph.dtype(result)))
             .map(|(slot, dtype)| {
                 let value = (dtype != DType::Void).then(|| self.fresh(Class::of(word(dtype))))?;

@@ -56,7 +56,7 @@ impl Builder {
         }
         let first = lookup_axis.unwrap_or(0);
         let after = first + lookup_shape.len();
-        shape.insert_from_slice(first, &lookup_shape);
+        shape.insert_from_slice_copy(first, &lookup_shape);
         let position = self.positions(&shape)?;
         let (mut indices, mut failed) = (Ids::new(), Graph::FALSE);
         for (source, &size) in sources.iter().zip(&x.shape) {

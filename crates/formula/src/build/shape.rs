@@ -155,7 +155,7 @@ impl Builder {
 
     pub fn broadcast(&mut self, a: &[Id], b: &[Id]) -> Option<Ids> {
         let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
-        let mut shape = Ids::from_slice(long);
+        let mut shape = Ids::from(long);
         for (size, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
             if self.size_is(*size, 1) {
                 *size = other;
@@ -205,7 +205,7 @@ impl Builder {
             return Array { node: self.int(self.dtype(x.node), 0), ty: x.ty, shape };
         }
         let (zero, free) = (self.index(0), self.graph().free_axes(x.node));
-        let (mut sources, mut unused, mut stays) = (Ids::from_elem(x.node, 1), Ids::new(), true);
+        let (mut sources, mut unused, mut stays) = (Ids::from([x.node]), Ids::new(), true);
         for (axis, &index) in (0..).zip(indices.iter().rev()) {
             sources.push(if free.has(axis) { index } else { zero });
             unused.extend((!free.has(axis)).then_some(index));

@@ -95,7 +95,7 @@ fn bounds(b: &mut Builder, args: &[Value]) -> Result<[Array; 3]> {
 
 /// The integers from 0 up to the fixed `length`.
 fn count_up(b: &mut Builder, length: Id) -> Result<Array> {
-    let shape = Ids::from_elem(b.settled(length)?, 1);
+    let shape = Ids::from([b.settled(length)?]);
     let position = b.positions(&shape)?[0];
     Ok(Array { node: b.positions_as_integers(position, shape[0]), ty: Type::INT, shape })
 }

@@ -28,7 +28,7 @@ pub(crate) struct Slot<'a> {
 
 pub(crate) struct Signature<'a> {
     pub function: &'a str,
-    pub slots: SmallVec<[Slot<'a>; 4]>,
+    pub slots: SmallVec<Slot<'a>, 4>,
 }
 
 impl<'a> Signature<'a> {

@@ -56,7 +56,7 @@ impl Form {
 
     /// The variable with this `number` of the loop that counts with `range`.
     pub fn carried(&self, builder: &mut Builder, number: usize, range: Id, initial: Id) -> Id {
-        let (dtype, mut sources) = (self.storage(), Ids::from_slice(&[range, initial]));
+        let (dtype, mut sources) = (self.storage(), Ids::from(&[range, initial]));
         if dtype.is_int() && self.interval != Interval::of(dtype) {
             sources.extend([self.interval.lo, self.interval.hi].map(|end| builder.int(dtype, end)));
         }

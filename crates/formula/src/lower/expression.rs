@@ -16,7 +16,7 @@ impl Lowering<'_> {
     pub(super) fn expression(&mut self, id: ExprId) -> Result<Value> {
         self.context.stack.enter(self.ast[id].mark)?;
         // A long sum leans to the left, so following that side in a loop keeps the stack flat.
-        let (mut first, mut pending) = (id, SmallVec::<[_; 8]>::new());
+        let (mut first, mut pending) = (id, SmallVec::<_, 8>::new());
         while let ExprKind::Binary(operator, left, right) = self.ast[first].kind {
             pending.push((first, operator, right));
             first = left;

@@ -60,7 +60,7 @@ impl<'a> Lowering<'a> {
     }
 
     pub(super) fn assign_to(&mut self, target: ExprId, value: Value) -> Result<()> {
-        let mut pending = SmallVec::from_buf([(target, value)]);
+        let mut pending = SmallVec::<_, 1>::inline([(target, value)]);
         while let Some((target, value)) = pending.pop() {
             self.move_to(target);
             match self.ast[target].kind {

@@ -117,7 +117,7 @@ impl Lowering<'_> {
         self.steps.truncate(steps);
         self.builder.crossings.truncate(crossings);
         // Dead nodes still name these buffers, so their numbers stay taken.
-        let empty = Ids::from_elem(self.builder.index(0), 1);
+        let empty = Ids::from([self.builder.index(0)]);
         self.builder.program.buffers[buffers..].iter_mut().for_each(|buffer| buffer.shape = empty.clone());
     }
 

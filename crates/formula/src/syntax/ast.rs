@@ -253,7 +253,7 @@ impl Stmt {
 pub(crate) enum StmtKind {
     Expression(ExprId),
     /// `a = b, c = value`. A target is a name or a tuple of targets. `a += b` is `a = a + b`.
-    Assign(SmallVec<[ExprId; 2]>, ExprId),
+    Assign(SmallVec<ExprId, 2>, ExprId),
     Def(Symbol, FunctionId),
     Class(ClassId),
     Return(Option<ExprId>),
@@ -308,18 +308,18 @@ pub(crate) struct Class {
 
 impl Ast {
     /// The operands of an expression, in the order of the text. What lies in a scope of its own is not among them.
-    pub fn operands(&self, id: ExprId) -> SmallVec<[ExprId; 4]> {
+    pub fn operands(&self, id: ExprId) -> SmallVec<ExprId, 4> {
         use ExprKind::*;
         match &self[id].kind {
             Integer(_) | Float(_) | Bool(_) | String(_) | None | Ellipsis | Name(_) | Library(..) => SmallVec::new(),
-            Unary(_, operand) | Attribute(operand, _) | Starred(operand) => SmallVec::from_slice(&[*operand]),
-            Comprehension(clause) | Generator(clause) => SmallVec::from_slice(&[self[*clause].iterable]),
-            Binary(_, left, right) | Subscript(left, right) => SmallVec::from_slice(&[*left, *right]),
+            Unary(_, operand) | Attribute(operand, _) | Starred(operand) => SmallVec::from(&[*operand]),
+            Comprehension(clause) | Generator(clause) => SmallVec::from(&[self[*clause].iterable]),
+            Binary(_, left, right) | Subscript(left, right) => SmallVec::from(&[*left, *right]),
             Compare(first, rest) => std::iter::once(*first).chain(rest.iter().map(|next| next.right)).collect(),
-            Conditional { then, condition, otherwise } => SmallVec::from_slice(&[*then, *condition, *otherwise]),
+            Conditional { then, condition, otherwise } => SmallVec::from(&[*then, *condition, *otherwise]),
             Call(callee, rest) => std::iter::once(*callee).chain(rest.iter().map(|next| next.value)).collect(),
             Slice(bounds) => bounds.iter().flatten().copied().collect(),
-            Tuple(items) | List(items) => SmallVec::from_slice(items),
+            Tuple(items) | List(items) => SmallVec::from(&items[..]),
             Lambda(function) => self[*function].parameters.iter().filter_map(|parameter| parameter.default).collect(),
         }
     }

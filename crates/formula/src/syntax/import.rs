@@ -2,7 +2,7 @@
 //! load anything.
 
 use miniptx_ir::Span;
-use smallvec::smallvec;
+use smallvec::SmallVec;
 
 use super::ast::{ExprKind, Library, Operator, StmtKind, Symbol};
 use super::lexer::{Kind, text_at};
@@ -96,6 +96,6 @@ impl<'a> Parser<'a> {
             self.expect(Kind::CloseParen, "`)`")?;
         }
         let [targets, values] = [targets, values].map(|items| self.push(ExprKind::Tuple(items.into()), start));
-        Ok(StmtKind::Assign(smallvec![targets], values))
+        Ok(StmtKind::Assign(SmallVec::from([targets]), values))
     }
 }

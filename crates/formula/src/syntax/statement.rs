@@ -1,7 +1,7 @@
 //! Statements.
 
 use miniptx_ir::Span;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::ast::{Block, ExprId, ExprKind, Stmt, StmtId, StmtKind, Symbol};
 use super::lexer::{Kind, text_at};
@@ -125,7 +125,7 @@ impl Parser<'_> {
             let mark = self.advance();
             let operand = self.tuple_of(Self::expression)?;
             let updated = self.push_marked(ExprKind::Binary(operator, value, operand), self.since(start), mark);
-            return Ok(StmtKind::Assign(smallvec![value], updated));
+            return Ok(StmtKind::Assign(SmallVec::from([value]), updated));
         }
         // As in Python, a variable's annotation is a comment.
         if matches!(self.ast[value].kind, ExprKind::Name(_)) && self.eat(Kind::Colon) {
@@ -151,7 +151,7 @@ impl Parser<'_> {
 
     /// The names in an assignment's target.
     pub fn names_in(&self, target: ExprId) -> Result<Vec<Symbol>> {
-        let (mut names, mut pending) = (Vec::new(), SmallVec::from_buf([target]));
+        let (mut names, mut pending) = (Vec::new(), SmallVec::<_, 1>::inline([target]));
         while let Some(target) = pending.pop() {
             let span = self.ast[target].span;
             match &self.ast[target].kind {

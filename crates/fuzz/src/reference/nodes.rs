@@ -22,7 +22,7 @@ pub struct Value {
     pub taint: Option<Taint>,
 }
 
-type Values = SmallVec<[Value; 4]>;
+type Values = SmallVec<Value, 4>;
 
 fn clean(bits: u64) -> Value {
     Value { bits, taint: None }
@@ -84,7 +84,7 @@ pub struct Evaluator<'p> {
     arguments: Values,
     latest: Vec<Latest>,
     /// `At` and `Reduce` nodes by position, since other elements come back to them.
-    remembered: FxHashMap<(Id, SmallVec<[u32; 4]>), Value>,
+    remembered: FxHashMap<(Id, SmallVec<u32, 4>), Value>,
     now: u64,
     /// When each kind of variable last changed.
     step_time: u64,
@@ -319,7 +319,7 @@ impl<'p> Evaluator<'p> {
     }
 
     fn value_at(&mut self, x: Id, indices: &[Value]) -> Value {
-        let before: SmallVec<[u64; 4]> = self.position[..indices.len()].into();
+        let before: SmallVec<u64, 4> = self.position[..indices.len()].into();
         indices.iter().enumerate().for_each(|(axis, index)| self.move_to(axis, index.bits));
         let value = self.value(x);
         before.into_iter().enumerate().for_each(|(axis, index)| self.move_to(axis, index));

@@ -169,7 +169,7 @@ impl<'t> Reader<'t> {
         self.expect("array")?;
         let mut array = ArrayInfo::contiguous(self.element_type()?, &self.list::<usize, Vec<_>>(Self::number)?, 0);
         if self.accept("strides") {
-            array.strides = self.list(Self::number)?;
+            array.strides = self.list::<isize, _>(Self::number)?;
         }
         if self.accept("address") {
             array.address = self.number()?;

@@ -57,7 +57,7 @@ impl Machine for Launcher<'_> {
         let early = self.kernels.early_launch && !self.capturing;
         // A parameter narrower than its word is the word's first bytes, on every host that CUDA runs on.
         let launch = |words: &[u64]| {
-            let mut pointers: SmallVec<[*mut c_void; 16]> =
+            let mut pointers: SmallVec<*mut c_void, 16> =
                 words.iter().map(|word| ptr::from_ref(word).cast_mut().cast()).collect();
             // SAFETY: the caller's promise, and `self.kernels` keeps the module loaded.
             unsafe { function.launch(self.queue, dispatch.groups, *lanes, early, &mut pointers) }

@@ -215,7 +215,7 @@ fn share_among(
     });
     let threads = workers.len() as u64 + 1;
     let boundary = |thread: u64| groups / threads * thread + (groups % threads).min(thread);
-    let shares: SmallVec<[Padded<(AtomicU64, u64)>; 8]> =
+    let shares: SmallVec<Padded<(AtomicU64, u64)>, 8> =
         (0..threads).map(|thread| Padded((boundary(thread).into(), boundary(thread + 1)))).collect();
     let claim =
         ((groups as f64 * WORK_PER_CLAIM / work) as u64).min(groups.div_ceil(threads * CLAIMS_PER_SHARE)).max(1);

@@ -22,7 +22,7 @@ impl Copies<'_> {
     /// The `region` at the `index` that is given for each of its axes, in the coordinates of the whole.
     fn at(&self, graph: &mut Graph, region: Id, index: impl Fn(&mut Graph, u8) -> Id) -> Id {
         let (copy, ranges) = self.0[&region];
-        let mut sources = Ids::from_elem(copy, 1);
+        let mut sources = Ids::from([copy]);
         for (axis, range) in (0..).zip(ranges) {
             let index = if range.is_empty() { Graph::ZERO } else { index(graph, axis) };
             sources.push(shifted(graph, Op::Sub, index, range.start));
@@ -165,8 +165,7 @@ unsafe impl Frontend for Windowed {
         let mut values: Ids = stage.values.iter().map(|&value| regions.within(graph, value, &ranges)).collect();
         let mut lengths: Vec<_> = window.iter().map(Range::len).collect();
         if let StageKind::Partial { axis, combine, .. } = stage.kind {
-            values =
-                Ids::from_elem(fold(graph, combine, (window.len() - 1 - axis) as u8, window[axis].len(), &values), 1);
+            values = Ids::from([fold(graph, combine, (window.len() - 1 - axis) as u8, window[axis].len(), &values)]);
             lengths[axis] = 1;
         }
         let shape: Ids = lengths.iter().map(|&length| graph.index(length as i64)).collect();

@@ -117,7 +117,7 @@ impl Lowering<'_> {
     /// The replacement of `id`, given those of its sources. Notes its taint.
     fn node(&mut self, graph: &mut Graph, id: Id, sources: &[Id]) -> Id {
         let kind = self.kind;
-        let taints: smallvec::SmallVec<[Taint; 4]> = graph.sources(id).iter().map(|&source| self.of(source)).collect();
+        let taints: smallvec::SmallVec<Taint, 4> = graph.sources(id).iter().map(|&source| self.of(source)).collect();
         let mut replacement = None;
         let taint = match graph.op(id) {
             Op::Check(CheckId::IS_MISSING) => return kind.or_clean(graph, taints[1]),

@@ -6,7 +6,7 @@ use miniptx_ir::{Graph, Id};
 use smallvec::SmallVec;
 
 /// A product of nodes, in ascending order.
-pub type Atoms = SmallVec<[Id; 4]>;
+pub type Atoms = SmallVec<Id, 4>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Term {
@@ -17,7 +17,7 @@ pub struct Term {
 /// A sum of terms with different atoms and no zero factor, by ascending degree. Equal polynomials compare equal.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Polynomial {
-    terms: SmallVec<[Term; 3]>,
+    terms: SmallVec<Term, 3>,
     has_wrapped: bool,
 }
 
@@ -88,8 +88,8 @@ impl Polynomial {
     }
 
     /// Each product of atoms that vary within a launch, with its invariant coefficient.
-    pub fn by_variable(&self, graph: &Graph) -> SmallVec<[(Atoms, Polynomial); 3]> {
-        let mut groups = SmallVec::<[(Atoms, Polynomial); 3]>::new();
+    pub fn by_variable(&self, graph: &Graph) -> SmallVec<(Atoms, Polynomial), 3> {
+        let mut groups = SmallVec::<(Atoms, Polynomial), 3>::new();
         for term in &self.terms {
             let (atoms, variables) = term.atoms.iter().copied().partition(|&atom| graph.is_invariant(atom));
             let part = Term { atoms, factor: term.factor };
@@ -104,7 +104,7 @@ impl Polynomial {
 
 impl FromIterator<Term> for Polynomial {
     fn from_iter<I: IntoIterator<Item = Term>>(terms: I) -> Polynomial {
-        let mut terms: SmallVec<[Term; 3]> = terms.into_iter().collect();
+        let mut terms: SmallVec<Term, 3> = terms.into_iter().collect();
         terms.sort_unstable_by(|a, b| (a.atoms.len(), &a.atoms[..]).cmp(&(b.atoms.len(), &b.atoms[..])));
         let mut has_wrapped = false;
         terms.dedup_by(|later, earlier| {

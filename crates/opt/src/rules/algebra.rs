@@ -108,7 +108,7 @@ fn negation_into_constant(graph: &mut Graph, id: Id) -> Option<Id> {
     let [negated, constant] = graph.operands(id);
     let [x] = graph.matches(negated, Op::Neg)?;
     graph.as_float(constant)?;
-    let mut sources = miniptx_ir::Ids::from_slice(graph.sources(id));
+    let mut sources = miniptx_ir::Ids::from(graph.sources(id));
     (sources[0], sources[1]) = (x, graph.neg(constant));
     Some(graph.rebuild(id, &sources))
 }

@@ -10,8 +10,7 @@ pub const STRUCTURE: &[Rule] = &[
     }),
     Rule::new("decided-branch", &[Kind::If], |graph, id| {
         let (condition, [chosen, otherwise]) = graph.if_parts(id);
-        let taken =
-            Ids::from_slice(if chosen == otherwise || graph.as_int(condition)? == 1 { chosen } else { otherwise });
+        let taken = Ids::from(if chosen == otherwise || graph.as_int(condition)? == 1 { chosen } else { otherwise });
         Some(tuple(graph, &taken))
     }),
     Rule::new("empty-loop", &[Kind::Loop], |graph, id| {
@@ -47,7 +46,7 @@ pub const BRANCHES: &[Rule] = &[
 
 /// A routine is kept out of line to be short, but what the host can compute takes no code at all.
 pub const INLINE: &[Rule] = &[Rule::new("inline-invariant-call", &[Kind::Call], |graph, id| {
-    let sources = Ids::from_slice(graph.sources(id));
+    let sources = Ids::from(graph.sources(id));
     sources[1..].iter().all(|&argument| graph.is_invariant(argument)).then(|| graph.inline(&sources))
 })];
 
@@ -61,7 +60,7 @@ fn branch_on_the_host(graph: &mut Graph, id: Id) -> Option<Id> {
         return None;
     }
     let (condition, arms) = graph.if_parts(id);
-    let [chosen, otherwise] = arms.map(Ids::from_slice);
+    let [chosen, otherwise] = arms.map(Ids::from);
     let selected: Ids = chosen.iter().zip(&otherwise).map(|(&a, &b)| graph.select(condition, a, b)).collect();
     Some(tuple(graph, &selected))
 }

@@ -28,7 +28,7 @@ fn drop_unchanging(graph: &mut Graph, id: Id) -> Option<Id> {
     for ((&variable, &next), &changes) in old.iter().zip(&old_next).zip(&changing) {
         let mut value = initial(graph, variable);
         if changes {
-            let sources = Ids::from_slice(graph.sources(variable));
+            let sources = Ids::from(graph.sources(variable));
             value = graph.intern(Op::Carried(kept.len() as u32), graph.dtype(variable), &sources);
             kept.push(value);
             body.push(next);
@@ -57,7 +57,7 @@ fn unroll(graph: &mut Graph, id: Id) -> Option<Id> {
     if body.len() * count > UNROLL_BUDGET || body.iter().any(|&node| graph.op(node) == Op::Loop) {
         return None;
     }
-    let (range, variables, next) = (parts.range, parts.carried.to_vec(), Ids::from_slice(parts.next));
+    let (range, variables, next) = (parts.range, parts.carried.to_vec(), Ids::from(parts.next));
     let mut state: Ids = variables.iter().map(|&variable| initial(graph, variable)).collect();
     for iteration in 0..count {
         let counter = graph.int(graph.dtype(range), iteration as i128);

@@ -41,7 +41,7 @@ pub unsafe fn describe(tensor: &DLTensor, role: Role) -> PyResult<(ArrayInfo, Op
     };
     // SAFETY: the sizes, and the strides unless they are null, have one number for each axis.
     let by_axis = |numbers: *mut i64| (0..tensor.ndim as usize).map(move |axis| unsafe { *numbers.add(axis) });
-    let shape: SmallVec<[usize; 4]> = by_axis(tensor.shape).map(|extent| extent as usize).collect();
+    let shape: SmallVec<usize, 4> = by_axis(tensor.shape).map(|extent| extent as usize).collect();
     let mut info = ArrayInfo::contiguous(dtype, &shape, tensor.data as usize + tensor.byte_offset as usize);
     if !tensor.strides.is_null() {
         info.strides = by_axis(tensor.strides).map(|elements| elements as isize * dtype.size() as isize).collect();

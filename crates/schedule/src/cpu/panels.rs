@@ -44,7 +44,7 @@ impl Scheduler<'_> {
         self.substitute_all(&mut stores, &images, rank + 1);
         let is_own = self.le(own, column);
         for store in &mut stores {
-            let mut sources = Ids::from_slice(self.sources(*store));
+            let mut sources = Ids::from(self.sources(*store));
             sources[1] = self.and(sources[1], is_own);
             *store = self.rebuild(*store, &sources);
         }

@@ -24,7 +24,7 @@ impl Scheduler<'_> {
         let varying = self.post_order_by(std::slice::from_ref(&offset), |id| self.contains(id, Kind::Lane), edges);
         let mut pieces = Vec::new();
         for id in varying {
-            let operands = Ids::from_slice(self.sources(id));
+            let operands = Ids::from(self.sources(id));
             let is_uniform = |position: usize| !self.contains(operands[position], Kind::Lane);
             // What is the same at both ends of a vector only if the node has no corner between them.
             let piece = match self.op(id) {

@@ -185,7 +185,7 @@ impl Scheduler<'_> {
         let mut total = Partial::identity(self, reduction, dtype, DType::I32);
         let mut terms = Vec::new();
         for number in 0..length {
-            let (position, mut term) = (self.index(number), Ids::from_slice(operands));
+            let (position, mut term) = (self.index(number), Ids::from(operands));
             self.substitute_all(&mut term, &[(axis, Image::Position(position))], 0);
             terms.push(Partial::term(reduction, term[0], self.cast(position, DType::I32)));
             total = match term[..] {

@@ -42,7 +42,7 @@ impl Coordinate {
 /// One position of a task.
 #[derive(Clone, Debug, Default)]
 pub struct Point {
-    pub coordinates: SmallVec<[Coordinate; 4]>,
+    pub coordinates: SmallVec<Coordinate, 4>,
     /// Nodes whose values here the strategy has found by other means. All points of a lane have the same ones.
     pub known: Vec<(Id, Id)>,
 }

@@ -43,7 +43,7 @@ impl Scheduler<'_> {
             let mut needed = Ids::new();
             for (&node, store) in stores.iter().filter_map(|node| Some((node, self.access(*node)?))) {
                 results.extend(store.value.map(|value| (store.buffer, values.at(value, 0))));
-                needed.extend(Some(node).filter(|_| !run.unneeded.contains(&store.buffer)));
+                needed.extend((!run.unneeded.contains(&store.buffer)).then_some(node));
             }
             self.store_values(&needed, &values, &row, is_first, effects);
         }

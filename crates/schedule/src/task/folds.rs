@@ -174,7 +174,7 @@ impl Scheduler<'_> {
         let blocks = self.ceil_div(fold.extent, block);
         let (rank, shift) = (task.rank(), u8::from(place == Split::Innermost));
         let insert = |items: &[Id], item: Id| -> Ids {
-            let mut items = Ids::from_slice(items);
+            let mut items = Ids::from(items);
             items.insert(if place == Split::Innermost { items.len() } else { 0 }, item);
             items
         };
@@ -201,7 +201,7 @@ impl Scheduler<'_> {
         let (mut finished, outer_span) = (Vec::new(), self.span);
         for &node in &fold.nodes {
             self.span = self.span_of(node);
-            let mut operands = Ids::from_slice(&self.sources(node)[1..]);
+            let mut operands = Ids::from(&self.sources(node)[1..]);
             self.substitute_all(&mut operands, &images, rank + 1);
             let reduction = self.reduction(node);
             let (of_block, of_blocks) = match reduction {

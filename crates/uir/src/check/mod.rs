@@ -51,7 +51,7 @@ struct Draft {
     op: Op,
     kind: Kind,
     ty: Type,
-    operands: SmallVec<[Id; 4]>,
+    operands: SmallVec<Id, 4>,
     argument: Argument,
 }
 

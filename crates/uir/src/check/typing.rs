@@ -94,7 +94,7 @@ impl<'a> Checker<'a> {
             Op::Buffer | Op::Alloc => return self.storage(op, statement),
             _ => {}
         }
-        let operands: SmallVec<[Operand; 4]> =
+        let operands: SmallVec<Operand, 4> =
             statement.operands.iter().map(|&token| self.operand(token)).collect::<Result<_>>()?;
         let is_view = op == Op::Shrink && self.module[operands[0].id].kind == Kind::Memory;
         let mut argument = Argument::None;
@@ -139,7 +139,7 @@ impl<'a> Checker<'a> {
             let node = Id(self.module.nodes.0.len() as u32);
             self.module.buffers.push(Buffer { name, slot, dtype, len: len as usize, data, node });
         }
-        Ok(leaf(op, Kind::Memory, Type { dtype, shape: Shape::from_elem(len.into(), 1) }, Argument::None))
+        Ok(leaf(op, Kind::Memory, Type { dtype, shape: Shape::from([len.into()]) }, Argument::None))
     }
 
     fn elementwise(&self, op: Op, operands: &[Operand], statement: &Statement) -> Result<Type> {

@@ -167,7 +167,7 @@ impl Selector<'_> {
             (ir::Op::Shr, &[a, count]) if graph.bounds(a).lo >= 0 => return self.shift(Shift::LogicalRight, a, count),
             (ir::Op::Shr, &[a, count]) if signed == 1 && self.isa == Isa::Avx2 && graph.as_int(count) == Some(63) => {
                 let (x, zero) = (self.vector(a), self.splat_constant(size, 0));
-                return self.compare_vectors(ir::Op::Lt, dtype, [&x, &Regs::from_elem(zero, x.len())], None).regs;
+                return self.compare_vectors(ir::Op::Lt, dtype, [&x, &vec![zero; x.len()]], None).regs;
             }
             (ir::Op::Shr, &[a, count]) => return self.shift(Shift::ArithmeticRight, a, count),
             (ir::Op::MulHi, &[a, b]) if size == 4 => return self.zip([a, b], Self::high_products),

@@ -4,7 +4,6 @@
 //! can, which mostly leaves the other unused. A `bool` is 0 or 1 here, so no mask is needed.
 
 use miniptx_ir::{DType, Id, Op};
-use smallvec::smallvec;
 
 use super::Selector;
 use super::arithmetic::Shift;
@@ -66,7 +65,7 @@ impl Selector<'_> {
                 self.binary(self.codes.shuffle_bytes, lanes[0], first)
             }
         };
-        Some(smallvec![everywhere; self.parts(1)])
+        Some(smallvec::from_elem(everywhere, self.parts(1)))
     }
 
     fn byte_op(&mut self, id: Id, operands: &[Reg]) -> Option<Reg> {

@@ -1,7 +1,7 @@
 //! Conditions taken apart, so that what is uniform or nearly always true costs a comparison rather than a mask.
 
 use miniptx_ir::{self as ir, DType, Id};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::Selector;
 use super::linear::Linear;
@@ -21,8 +21,8 @@ pub struct Conjunction {
     pub uniform: Vec<Test>,
     /// For those that compare the lane number with something uniform: that they hold in every lane.
     pub edges: Vec<Test>,
-    pub edge_nodes: SmallVec<[Id; 2]>,
-    pub others: SmallVec<[Id; 2]>,
+    pub edge_nodes: SmallVec<Id, 2>,
+    pub others: SmallVec<Id, 2>,
 }
 
 impl Selector<'_> {
@@ -64,7 +64,7 @@ impl Selector<'_> {
 
     pub(super) fn conjunction(&mut self, condition: Id) -> Conjunction {
         let mut all = Conjunction::default();
-        let mut pending: SmallVec<[Id; 4]> = smallvec![condition];
+        let mut pending: SmallVec<Id, 4> = SmallVec::from([condition]);
         let mut terms = 1;
         while let Some(id) = pending.pop() {
             let is_deferred = matches!(self.values.get(&id), Some(Value::Deferred(_)));

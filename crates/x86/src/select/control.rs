@@ -153,7 +153,7 @@ impl Selector<'_> {
         let initial: Vec<Id> = parts.carried.iter().map(|&variable| graph.sources(variable)[1]).collect();
         let mask_size = self.natural_mask_size(parts.proceed);
 
-        let mut start = Regs::from_elem(self.constant_scalar(0), 1);
+        let mut start = Regs::from([self.constant_scalar(0)]);
         start.append(&mut self.registers_of(&members, &initial));
         let variables = 1..start.len();
         let mut wanted = members.clone();
@@ -200,7 +200,7 @@ impl Selector<'_> {
         if let Some(inside) = &inside {
             let latest = self.registers_of(&wanted, parts.next);
             next.append(&mut self.blend_members(&wanted, inside, &latest, kept));
-            next.extend_from_slice(&inside.regs);
+            next.extend(&inside.regs);
         }
         next.insert(0, self.out.pinned(Op::new(Code::Add_rm64_imm32, [Tied(counter, View::Qword), Imm32(1)])));
         self.out.end_loop(&carried, &next);

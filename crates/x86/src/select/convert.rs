@@ -2,7 +2,6 @@
 
 use iced_x86::Code;
 use miniptx_ir::{self as ir, DType, Id};
-use smallvec::smallvec;
 
 use super::arithmetic::Shift;
 use super::mask::{Logic, Mask};
@@ -53,16 +52,16 @@ impl Selector<'_> {
 
     /// 1 of `dtype` where `mask` holds, and 0 elsewhere.
     pub(super) fn ones_where(&mut self, mask: &Mask, dtype: DType) -> Regs {
-        let [one, zero] = [1, 0].map(|value| {
+        let [one, zero]: [Regs; 2] = [1, 0].map(|value| {
             let constant = self.splat_constant(mask.size, ir::Scalar::int(dtype, value).bits as i64);
-            Regs::from_elem(constant, mask.regs.len())
+            smallvec::from_elem(constant, mask.regs.len())
         });
         self.blend(mask, &one, &zero)
     }
 
     pub(super) fn nonzero_lanes(&mut self, x: &[Reg], dtype: DType) -> Mask {
         self.lacks_instruction |= dtype.is_float() && dtype.is_narrow();
-        let zeros: Regs = smallvec![self.splat_constant(4, 0); x.len()];
+        let zeros: Regs = smallvec::from_elem(self.splat_constant(4, 0), x.len());
         self.compare_vectors(ir::Op::Ne, dtype, [x, &zeros], None)
     }
 

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use iced_x86::Code;
 use miniptx_ir::{self as ir, DType, Id, Interval, eval};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::Selector;
 use crate::mir::Operand::{Any, Imm32, Memory, Out, Tied};
@@ -16,7 +16,7 @@ const MOST_TERMS: usize = 4;
 /// The greatest displacement that leaves room for the offsets of a value's vectors.
 const MOST_DISPLACEMENT: u64 = 1 << 29;
 
-type Terms = SmallVec<[(Reg, i64); 2]>;
+type Terms = SmallVec<(Reg, i64), 2>;
 
 /// The sum, modulo 2⁶⁴, is the value extended to 64 bits as its type is.
 #[derive(Clone, Debug, Default)]
@@ -32,7 +32,7 @@ impl Linear {
     }
 
     pub fn register(reg: Reg) -> Linear {
-        Linear { terms: smallvec![(reg, 1)], ..Linear::default() }
+        Linear { terms: SmallVec::from([(reg, 1)]), ..Linear::default() }
     }
 
     pub fn by_lane(offsets: impl Iterator<Item = i64>) -> Linear {
@@ -77,7 +77,7 @@ impl Linear {
 
     pub fn scaled(mut self, factor: i64) -> Linear {
         self.constant = self.constant.wrapping_mul(factor);
-        self.terms.retain(|(_, coefficient)| {
+        self.terms.retain_mut(|(_, coefficient)| {
             *coefficient = coefficient.wrapping_mul(factor);
             *coefficient != 0
         });
@@ -107,7 +107,7 @@ impl Selector<'_> {
     pub(super) fn fold(&self, id: Id) -> Option<Linear> {
         let (graph, sources) = (self.graph, self.graph.sources(id));
         let known = |&source: &Id| self.linear(source).filter(|linear| !linear.has_terms());
-        let operands: SmallVec<[Linear; 3]> = sources.iter().map(known).collect::<Option<_>>()?;
+        let operands: SmallVec<Linear, 3> = sources.iter().map(known).collect::<Option<_>>()?;
         let in_lane = |lane| {
             let bits = [0, 1, 2].map(|at| operands.get(at).map_or(0, |operand| operand.constant_in(lane) as u64));
             eval::apply(graph.op(id), graph.dtype(sources[0]), graph.dtype(id), bits) as i64
@@ -149,7 +149,7 @@ impl Selector<'_> {
             return Some(Linear::register(self.wrap_scalar(whole, dtype)));
         }
         if sum.terms.len() > MOST_TERMS {
-            return Some(Linear { terms: smallvec![(self.materialize(&sum.terms_only()), 1)], ..sum });
+            return Some(Linear { terms: SmallVec::from([(self.materialize(&sum.terms_only()), 1)]), ..sum });
         }
         Some(sum)
     }

@@ -3,7 +3,6 @@
 
 use iced_x86::Code;
 use miniptx_ir::{self as ir, DType, Id};
-use smallvec::smallvec;
 
 use super::value::Value;
 use super::{Selector, by_size, element_size};
@@ -59,7 +58,7 @@ impl Selector<'_> {
                     Isa::Avx2 => self.broadcast(ones, 4),
                     Isa::Avx512 => self.pure(Op::new(Code::VEX_Kmovw_kr_r32, [Out(View::Mask), In(ones, View::Dword)])),
                 };
-                Mask { size, regs: smallvec![everywhere; self.parts(size)] }
+                Mask { size, regs: smallvec::from_elem(everywhere, self.parts(size)) }
             }
             Value::Deferred(_) if self.graph.op(id) == ir::Op::And => {
                 let [a, b] = self.graph.operands(id).map(|source| self.mask(source, size));

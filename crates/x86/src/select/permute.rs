@@ -13,7 +13,7 @@ use crate::mir::Operand::{Any, In, Tied};
 use crate::mir::{Op, Reg, Regs};
 
 /// Where each 32-bit element of a vector comes from, unless it does not matter.
-type Pattern = SmallVec<[Option<(Reg, usize)>; 16]>;
+type Pattern = SmallVec<Option<(Reg, usize)>, 16>;
 
 /// The 32-bit elements in a 128-bit block.
 const BLOCK: usize = 4;
@@ -168,7 +168,7 @@ impl Selector<'_> {
             |reg: Reg, from: usize| from / BLOCK * BLOCK + usize::from(reg != sources[0]) * 2 + from % BLOCK / 2;
         let pair_by_pair = |reg: Reg, from: usize| from / BLOCK * BLOCK + usize::from(reg != sources[0]) * 2 + from % 2;
         for place in [&unmoved as &dyn Fn(Reg, usize) -> usize, &every_other, &pair_by_pair] {
-            let mut merged = Pattern::from_elem(None, self.width);
+            let mut merged: Pattern = smallvec::from_elem(None, self.width);
             let fits = wanted(pattern)
                 .all(|(_, reg, from)| *merged[place(reg, from)].get_or_insert((reg, from)) == (reg, from));
             let merged = match wanted(&merged).all(|(to, _, from)| to == from) {

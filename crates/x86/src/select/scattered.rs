@@ -2,7 +2,7 @@
 
 use iced_x86::Code;
 use miniptx_ir::DType;
-use smallvec::smallvec;
+use smallvec::SmallVec;
 
 use super::linear::Linear;
 use super::mask::Mask;
@@ -60,7 +60,7 @@ impl Selector<'_> {
             (8, 4) => {
                 let upper = match self.isa {
                     Isa::Avx2 => self.upper_half(mask),
-                    Isa::Avx512 => self.resize_mask(&Mask { size: 4, regs: smallvec![mask] }, 8).regs[1],
+                    Isa::Avx512 => self.resize_mask(&Mask { size: 4, regs: SmallVec::from([mask]) }, 8).regs[1],
                 };
                 let halves =
                     [(0, mask), (1, upper)].map(|(at, mask)| gather(self, half, (offsets[2 * part + at], full), mask));
@@ -92,7 +92,7 @@ impl Selector<'_> {
     fn gather_one_by_one(&mut self, elements: &Elements, mask: Option<&Mask>) -> Regs {
         let staged = self.staging(1);
         if mask.is_some() {
-            let zeros: Regs = smallvec![self.splat_constant(4, 0); self.parts(4)];
+            let zeros: Regs = smallvec::from_elem(self.splat_constant(4, 0), self.parts(4));
             self.store_vectors(staged, &zeros);
         }
         self.for_each_lane(elements, mask, |this, lane, element| {

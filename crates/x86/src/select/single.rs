@@ -2,7 +2,7 @@
 
 use iced_x86::Code;
 use miniptx_ir::{DType, Id};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::conjunction::Conjunction;
 use super::linear::Linear;
@@ -21,14 +21,12 @@ impl Selector<'_> {
         let mask = self.active_where(&when.others, self.active.as_ref().map_or(4, |active| active.size));
         when.uniform.extend(mask.map(|mask| self.any(&mask)));
         let loaded = self.only_if(when.uniform, |this| {
-            smallvec![match dtype {
-                DType::F32 | DType::F64 => {
-                    this.out.pinned(
-                        Op::new(by_size(this.codes.broadcast, dtype.size()), [Out(this.full), Memory]).at(origin),
-                    )
-                }
+            SmallVec::from([match dtype {
+                DType::F32 | DType::F64 => this
+                    .out
+                    .pinned(Op::new(by_size(this.codes.broadcast, dtype.size()), [Out(this.full), Memory]).at(origin)),
                 _ => this.load_scalar(origin, dtype),
-            }]
+            }])
         })[0];
         match dtype {
             DType::F32 | DType::F64 => Value::Splat(loaded),
@@ -57,7 +55,7 @@ impl Selector<'_> {
     pub(super) fn store_one(&mut self, elements: &Elements, value: Id, when: Conjunction) {
         let (size, wide) = (elements.dtype.size(), element_size(elements.dtype));
         let all = [&when.others[..], &when.edge_nodes].concat();
-        let known: Option<SmallVec<[Linear; 2]>> =
+        let known: Option<SmallVec<Linear, 2>> =
             all.iter().map(|&id| self.linear(id).filter(|linear| !linear.has_terms())).collect();
         let store_lane = |this: &mut Self, lane: usize| {
             if !elements.dtype.is_float() && this.is_uniform(value) {

@@ -2,7 +2,7 @@
 
 use iced_x86::Code;
 use miniptx_ir::{DType, Id};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::linear::Linear;
 use super::mask::Mask;
@@ -78,7 +78,7 @@ impl Selector<'_> {
             ),
             Value::Mask(_) | Value::Deferred(_) => unreachable!("a bool is asked for as a mask"),
         };
-        smallvec![one; self.parts(size)]
+        smallvec::from_elem(one, self.parts(size))
     }
 
     pub(super) fn linear_vector(&mut self, linear: &Linear, size: usize) -> Regs {
@@ -90,7 +90,7 @@ impl Selector<'_> {
                     self.broadcast(scalar, size)
                 }
             };
-            return smallvec![one; self.parts(size)];
+            return smallvec::from_elem(one, self.parts(size));
         }
         let (parts, per_part) = (self.parts(size), self.isa.vector_bytes() / size);
         let base = linear.has_terms().then(|| {
@@ -164,8 +164,8 @@ impl Selector<'_> {
 
     pub(super) fn registers_in(&mut self, id: Id, form: Form) -> Regs {
         match form {
-            Form::Scalar => smallvec![self.scalar(id)],
-            Form::Splat => smallvec![self.vector(id)[0]],
+            Form::Scalar => SmallVec::from([self.scalar(id)]),
+            Form::Splat => SmallVec::from([self.vector(id)[0]]),
             Form::Vector => self.vector(id),
             Form::Mask(size) => self.mask(id, size).regs,
         }
@@ -182,8 +182,8 @@ impl Selector<'_> {
         match form {
             Form::Scalar => Value::Linear(Linear::register(own[0])),
             Form::Splat => Value::Splat(own[0]),
-            Form::Vector => Value::Vector(SmallVec::from_slice(own)),
-            Form::Mask(size) => Value::Mask(Mask { size, regs: SmallVec::from_slice(own) }),
+            Form::Vector => Value::Vector(SmallVec::from(own)),
+            Form::Mask(size) => Value::Mask(Mask { size, regs: SmallVec::from(own) }),
         }
     }
 }

@@ -3,7 +3,7 @@
 
 use iced_x86::Code;
 use miniptx_ir::DType;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::arithmetic::Shift;
 use super::convert::narrowing_store;
@@ -72,7 +72,7 @@ impl Selector<'_> {
                 _ => self.shift_by(Shift::LogicalRight, 4, spaced, (8 * gap * size) as u8),
             };
             let is_cut = gap > 0 && integer.is_unsigned();
-            if is_cut { element } else { self.wrap_lanes(smallvec![element], integer)[0] }
+            if is_cut { element } else { self.wrap_lanes(SmallVec::from([element]), integer)[0] }
         };
         Some(offsets.iter().step_by(width).enumerate().map(part).collect())
     }
@@ -129,7 +129,7 @@ impl Selector<'_> {
             return self.scatter(elements, regs, mask);
         }
         for start in starts {
-            let lanes: SmallVec<[Option<usize>; 16]> = (start..).take(per_part).map(lane_at).collect();
+            let lanes: SmallVec<Option<usize>, 16> = (start..).take(per_part).map(lane_at).collect();
             let window =
                 self.permute(size, |element| lanes[element].map(|lane| (regs[lane / per_part], lane % per_part)));
             let gaps = lanes.contains(&None).then(|| self.constant_mask_part(size, |element| lanes[element].is_some()));

@@ -73,7 +73,7 @@ impl Generator {
 
     /// `op`, of operands that are first brought within its domain.
     pub fn apply(&mut self, op: Op, to: DType, operands: &[Id]) -> Id {
-        let (graph, mut operands) = (&mut self.program.graph, Ids::from_slice(operands));
+        let (graph, mut operands) = (&mut self.program.graph, Ids::from(operands));
         let (x, from) = (operands[0], graph.dtype(operands[0]));
         let mut unless = |graph: &mut Graph, at: usize, is_fine: Id| {
             let one = graph.int(from, 1);
