@@ -70,7 +70,7 @@ fn translate(text: &str, inputs: &[String]) -> Result<String, Mistake> {
 
     let mut stack = Vec::new();
     for word in text.trim_start_matches('\u{feff}').split_whitespace() {
-        let start = word.as_ptr() as usize - text.as_ptr() as usize;
+        let start = text.substr_range(word).expect("a word is part of its text").start;
         let end = start + word.len();
         let (op, arity) = match word {
             "+" => ("add".into(), 2),

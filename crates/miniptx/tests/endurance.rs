@@ -1,6 +1,7 @@
 //! Long use leaves memory flat. This is a program of its own because it counts every allocation of its process.
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::assert_matches;
 use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
@@ -102,7 +103,7 @@ fn a_million_calls_traps_and_failed_allocations_on_a_gpu() {
         let long = streams[0].alloc_zeros::<f32>(too_long).unwrap();
         for _ in 0..3 {
             let outcome = pairs.call_on(&streams[0]).input("x", &long).run::<f32>().map(drop);
-            assert!(matches!(outcome, Err(Error::OutOfMemory(_))), "{outcome:?}");
+            assert_matches!(outcome, Err(Error::OutOfMemory(_)), "{outcome:?}");
             assert_traps_at(divide.call().input("d", &[1, 0]).device(Device::Gpu(0)).run(), 1);
         }
     };

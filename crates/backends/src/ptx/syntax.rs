@@ -102,7 +102,7 @@ impl Piece for &str {
 
 impl Piece for i64 {
     fn push_to(&self, text: &mut String) {
-        text.push_str(itoa::Buffer::new().format(*self));
+        text.push_str(self.format_into(&mut core::fmt::NumBuffer::new()));
     }
 }
 

@@ -84,5 +84,5 @@ fn best_for(text: &[u8], delimiter: u8, wanted: &[&str]) -> Option<((usize, bool
 fn name(field: &[u8]) -> String {
     let text = String::from_utf8_lossy(field);
     let text = text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'));
-    text.strip_prefix('"').and_then(|inner| inner.strip_suffix('"')).unwrap_or(text).trim().into()
+    text.strip_circumfix('"', '"').unwrap_or(text).trim().into()
 }

@@ -1,5 +1,6 @@
 //! Writing a table as text.
 
+use core::fmt::NumBuffer;
 use std::io::Write;
 
 use arrow_array::RecordBatch;
@@ -23,8 +24,8 @@ pub fn write_number(out: &mut Vec<u8>, number: Scalar) {
         DType::F64 => put(zmij::Buffer::new().format(f64::from_bits(number.bits))),
         DType::Bool => put(if number.bits == 0 { "false" } else { "true" }),
         dtype if dtype.is_float() => put(zmij::Buffer::new().format(number.to_f64() as f32)),
-        dtype if dtype.is_signed() => put(itoa::Buffer::new().format(number.bits as i64)),
-        _ => put(itoa::Buffer::new().format(number.bits)),
+        dtype if dtype.is_signed() => put((number.bits as i64).format_into(&mut NumBuffer::new())),
+        _ => put(number.bits.format_into(&mut NumBuffer::new())),
     }
 }
 

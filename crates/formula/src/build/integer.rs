@@ -288,7 +288,7 @@ impl Builder {
             let stand_in = self.with_int(Op::Add, parity, 64);
             bits = self.binary(Op::Min, bits, stand_in);
         }
-        let width = i128::BITS - self.interval(bits).hi.leading_zeros();
+        let width = self.interval(bits).hi.cast_unsigned().bit_width();
         for position in (0..width).rev() {
             power = self.ring(Op::Mul, power, power, goal);
             let bit = self.with_int(Op::And, bits, 1 << position);

@@ -1,5 +1,7 @@
 //! What the graph looks like, where that decides how fast it runs.
 
+use std::assert_matches;
+
 use miniptx_formula::{Options, is_elementwise, parse};
 use miniptx_ir::{Argument, ArrayInfo, Call, DType, Kind, Program, Step};
 
@@ -65,7 +67,7 @@ fn a_stencil_loop_does_not_grow_with_its_count() {
     let nodes = [10, 1000].map(|steps| {
         let text = format!("for _ in range({steps}): u = u + 0.1*(roll(u, 1) + roll(u, -1) - 2*u)\nu");
         let program = lowered(&text, "").unwrap();
-        assert!(matches!(program.steps[1], Step::Repeat { proceed: None, .. }));
+        assert_matches!(program.steps[1], Step::Repeat { proceed: None, .. });
         program.graph.reachable(&program.roots()).len()
     });
     assert_eq!(nodes[0], nodes[1]);

@@ -207,6 +207,8 @@ unsafe impl<T> Sync for Handle<T> {}
 
 #[cfg(test)]
 mod tests {
+    use std::assert_matches;
+
     use super::*;
     use crate::Stream;
     use crate::gpu::Queue;
@@ -226,7 +228,7 @@ mod tests {
         }
         queue.finish()?;
         assert_eq!(&bytes, b"data");
-        assert!(matches!(queue.allocate(gpu.memory * 64), Err(Error::OutOfMemory(_))));
+        assert_matches!(queue.allocate(gpu.memory * 64).err(), Some(Error::OutOfMemory(_)));
         Ok(())
     }
 }

@@ -230,6 +230,7 @@ fn share_among(
 
 #[cfg(test)]
 mod tests {
+    use std::assert_matches;
     use std::sync::atomic::AtomicU8;
 
     use super::*;
@@ -254,6 +255,6 @@ mod tests {
     fn an_interruption_stops_every_thread() {
         let endless = |_| thread::sleep(Duration::from_millis(1));
         let outcome = share_among(3, 1 << 40, 1e30, &Interrupt::when(&|| true), &endless);
-        assert!(matches!(outcome, Err(Error::Interrupted)));
+        assert_matches!(outcome, Err(Error::Interrupted));
     }
 }

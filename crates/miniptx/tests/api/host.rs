@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::cell::Cell;
 
 use miniptx::ndarray::{Array2, s};
@@ -19,7 +20,7 @@ fn slices_numbers_and_several_results() -> Result<()> {
         assert_eq!(results[0].as_slice::<f32>()?, x.iter().map(|x| x * 0.5).collect::<Vec<_>>());
         assert_eq!(results[1].to_vec::<f32>()?, [x.iter().sum::<f32>() * 0.5]);
         assert_eq!(results[2].as_slice::<bool>()?[..2], [false, true]);
-        assert!(matches!(results[0].as_slice::<f64>(), Err(Error::Input(_))));
+        assert_matches!(results[0].as_slice::<f64>(), Err(Error::Input(_)));
     }
     Ok(())
 }
@@ -68,12 +69,12 @@ fn an_update_sees_the_old_contents_and_survives_a_trap() -> Result<()> {
 #[test]
 fn mistakes_are_errors() -> Result<()> {
     let (formula, x) = (Formula::new("a + b")?, ramp(6));
-    assert!(matches!(Formula::new("a +"), Err(Error::Formula(_))));
-    assert!(matches!(formula.call().input("a", &x).run(), Err(Error::Formula(_))));
-    assert!(matches!(formula.call().input("a", &x).input("b", &x[1..]).run(), Err(Error::Formula(_))));
-    assert!(matches!(formula.call().input("a", &x).input("b", 1).out(&mut [0f32; 5]).run(), Err(Error::Formula(_))));
-    assert!(matches!(formula.call().input("c", &x).run(), Err(Error::Input(_))));
-    assert!(matches!(formula.call().input("a", 1).input("b", 1).device(Device::Gpu(999)).run(), Err(Error::Device(_))));
+    assert_matches!(Formula::new("a +"), Err(Error::Formula(_)));
+    assert_matches!(formula.call().input("a", &x).run(), Err(Error::Formula(_)));
+    assert_matches!(formula.call().input("a", &x).input("b", &x[1..]).run(), Err(Error::Formula(_)));
+    assert_matches!(formula.call().input("a", &x).input("b", 1).out(&mut [0f32; 5]).run(), Err(Error::Formula(_)));
+    assert_matches!(formula.call().input("c", &x).run(), Err(Error::Input(_)));
+    assert_matches!(formula.call().input("a", 1).input("b", 1).device(Device::Gpu(999)).run(), Err(Error::Device(_)));
     assert!(View::from(&x).reshape(&[4, 2]).is_err() && View::from(&x).reshape(&[usize::MAX, 2, 0]).is_err());
     let error = formula.call().input("a", View::from(&x[..1]).reshape(&[1; 65])?).input("b", 1).run().unwrap_err();
     assert!(error.to_string().contains("rank"), "{error}");
@@ -122,7 +123,7 @@ fn an_interrupt_stops_a_call() -> Result<()> {
     let third_time = || asked.replace(asked.get() + 1) == 2;
     let formula = Formula::new("sum(sin(x[:, None] * x), axis=1)")?;
     let outcome = formula.call().input("x", &x).interrupt(Interrupt::when(&third_time)).run();
-    assert!(matches!(outcome, Err(Error::Interrupted)));
+    assert_matches!(outcome, Err(Error::Interrupted));
     Ok(())
 }
 

@@ -1,5 +1,7 @@
 //! Safe calls that would reach past their arrays if a check were missing.
 
+use std::assert_matches;
+
 use miniptx::ndarray::{Array1, s};
 use miniptx::uir::{self, Module};
 use miniptx::{Argument, ArrayInfo, Call, DType, Device, Error, Formula, Level, Options, Result, Route, Source, View};
@@ -29,7 +31,7 @@ fn an_index_that_traps_is_not_followed() {
         on_every_device(&format!("table[{index}]"), |formula, case| {
             for table in [&table[..], &[]] {
                 let outcome = formula.call().input("table", table).input("x", &x).run();
-                assert!(matches!(outcome, Err(Error::Trap(_) | Error::Formula(_))), "{case}: {outcome:?}");
+                assert_matches!(outcome, Err(Error::Trap(_) | Error::Formula(_)), "{case}: {outcome:?}");
             }
         });
     }
@@ -43,7 +45,7 @@ fn an_unchecked_index_stays_in_its_table() {
     {
         on_every_device(text, |formula, case| match formula.call().input("table", &table).input("x", &x).eval() {
             Ok(result) => assert_eq!(result.as_slice::<u8>().unwrap(), [1; 7], "{case}"),
-            Err(error) => assert!(matches!(error, Error::Trap(_)), "{case}: {error}"),
+            Err(error) => assert_matches!(error, Error::Trap(_), "{case}: {error}"),
         });
     }
 }
@@ -103,7 +105,7 @@ fn a_call_that_describes_no_arrays_is_refused() -> Result<()> {
     ] {
         let route = Route { device: Device::Cpu, ..Route::default() };
         let outcome = formula.prepare(&mut Call::new([Argument::Array(array)]), route).map(drop);
-        assert!(matches!(outcome, Err(Error::Input(_) | Error::OutOfMemory(_))), "{outcome:?}");
+        assert_matches!(outcome, Err(Error::Input(_) | Error::OutOfMemory(_)), "{outcome:?}");
     }
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! Large files: what they cost is counted in nodes and bytes, never timed.
 
+use std::assert_matches;
+
 use miniptx::uir::{self, Goal, Module, Verdict};
 use miniptx::{Options, Target};
 use miniptx_ir::Storage;
@@ -88,7 +90,7 @@ fn an_error_deep_in_routines_is_reported() {
     let text = tower("%s = add %p -1\n%f0 = div %s %p", "%gK = call %fJ %p\n%fK = call %fJ %gK\n", 12);
     let module = Module::parse(text.as_bytes()).unwrap();
     let verdict = uir::run(&module, Goal::Both, &on("interp")).unwrap().verdict;
-    assert!(matches!(verdict, Verdict::Invalid(invalid) if invalid.message.starts_with("%r: a div")));
+    assert_matches!(verdict, Verdict::Invalid(invalid) if invalid.message.starts_with("%r: a div"));
 }
 
 #[test]

@@ -109,7 +109,7 @@ fn without_high_product(graph: &mut Graph, a: Id, most: u128, divisor: u128) -> 
         let shifter = graph.float(DType::F64, SHIFTER);
         let rounded = graph.fma(centred, reciprocal, shifter);
         let bits = graph.bitcast(rounded, DType::U64);
-        return graph.with_int(Op::And, bits, (2i128 << (most / divisor).ilog2()) - 1);
+        return graph.with_int(Op::And, bits, (1i128 << (most / divisor).bit_width()) - 1);
     }
     let reciprocal = |shift: u32| (1 << shift) / divisor + 1;
     let is_exact = |&shift: &u32| (reciprocal(shift) * divisor - (1 << shift)) * most < 1 << shift;

@@ -219,3 +219,16 @@ fn small_dividends_keep_their_quotients_on_both_sides_of_a_multiple() {
         }
     }
 }
+
+#[test]
+fn masked_products_keep_their_bits() {
+    for dtype in [DType::I64, DType::U64] {
+        for mask in [0xfffff, (1i128 << 32) - 1, (1 << 33) - 1] {
+            let changed = check(dtype, |graph, [x, y]| {
+                let product = graph.mul(x, y);
+                graph.with_int(Op::And, product, mask)
+            });
+            assert!(changed > 0);
+        }
+    }
+}

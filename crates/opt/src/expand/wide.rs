@@ -9,6 +9,7 @@ pub const HIGH_PRODUCT: &[Rule] = &[Rule::new("wide-high-product", &[Kind::MulHi
 
 pub const BEFORE_AVX512: &[Rule] = &[
     Rule::new("wide-product", &[Kind::Mul], product),
+    Rule::new("low-half-of-product", &[Kind::And], low_half_of_product),
     Rule::new("wide-signed-shift", &[Kind::Shr], signed_shift),
     Rule::new("wide-min-max-abs", &[Kind::Min, Kind::Max, Kind::Abs], by_comparison),
     Rule::new("unsigned-comparison", &[Kind::Lt, Kind::Le], unsigned_comparison),
@@ -62,6 +63,17 @@ fn product(graph: &mut Graph, id: Id) -> Option<Id> {
         product = graph.add(product, crossed);
     }
     Some(graph.bitcast(product, graph.dtype(id)))
+}
+
+/// A mask within the low half, as a hash takes its bucket, needs none of the crossed terms of a [`product`].
+fn low_half_of_product(graph: &mut Graph, id: Id) -> Option<Id> {
+    let [x, mask] = graph.operands(id);
+    let [low, crossed] = graph.matches(graph.matches(x, Op::Bitcast).map_or(x, |[bits]| bits), Op::Add)?;
+    let [_, count] = graph.matches(crossed, Op::Shl)?;
+    (graph.as_int(count) == Some(32) && graph.bounds(mask).fits(DType::U32)).then(|| {
+        let low = graph.bitcast(low, graph.dtype(id));
+        graph.and(low, mask)
+    })
 }
 
 fn high_product(graph: &mut Graph, id: Id) -> Option<Id> {

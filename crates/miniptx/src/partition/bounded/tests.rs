@@ -1,5 +1,7 @@
 //! The CPU stands in for a device with little memory.
 
+use std::assert_matches;
+
 use super::*;
 use crate::Target;
 
@@ -107,7 +109,7 @@ fn traps_are_those_of_one_piece() {
     (data[90], data[7000]) = (0.0, 0.0);
     let x = matrix(&mut data, 91, Order::ColumnMajor);
     for text in ["(9 // i32(x))[:, 1:]", "sum(9 // i32(x), axis=1)", "x - sum(9 // i32(x))"] {
-        assert!(matches!(run(text, &[&x], Device::Cpu, Some(ROOM)), Err(Error::Trap(_))), "{text}");
+        assert_matches!(run(text, &[&x], Device::Cpu, Some(ROOM)), Err(Error::Trap(_)), "{text}");
         assert_as_in_one_piece(text, &[&x], Device::Cpu);
     }
     assert_as_in_one_piece("where(all(x != 0), sum(9 // i32(x)), 0) + x", &[&x], Device::Cpu);
