@@ -66,6 +66,8 @@ pub fn name_loops_apart(graph: &mut Graph, effect: Id) -> Id {
 /// A block in the making. A loop's head and body, like an `If`'s two arms, are neighbours in the list of regions.
 struct Region {
     parent: usize,
+    /// An ancestor that is 1, 3, 7, ... levels up, by which any other is reached in logarithmic time.
+    jump: usize,
     depth: u32,
     role: Role,
     block: Block,
@@ -83,15 +85,31 @@ enum Role {
 struct Regions(Vec<Region>);
 
 impl Regions {
+    fn new() -> Regions {
+        Regions(vec![Region { parent: 0, jump: 0, depth: 0, role: Role::Function, block: Block::new() }])
+    }
+
     fn open(&mut self, parent: usize, role: Role) -> usize {
-        self.0.push(Region { parent, depth: self.0[parent].depth + 1, role, block: Block::new() });
+        let (near, far) = (self.0[parent].jump, self.0[self.0[parent].jump].jump);
+        let [depth, near_depth, far_depth] = [parent, near, far].map(|region| self.0[region].depth);
+        let jump = if depth - near_depth == near_depth - far_depth { far } else { parent };
+        self.0.push(Region { parent, jump, depth: depth + 1, role, block: Block::new() });
         self.0.len() - 1
     }
 
     fn common_ancestor(&self, mut a: usize, mut b: usize) -> usize {
         while a != b {
-            let deeper = if self.0[a].depth >= self.0[b].depth { &mut a } else { &mut b };
-            *deeper = self.0[*deeper].parent;
+            if self.0[a].depth < self.0[b].depth {
+                (a, b) = (b, a);
+            }
+            let (deeper, other) = (&self.0[a], &self.0[b]);
+            (a, b) = if deeper.depth > other.depth {
+                (if self.0[deeper.jump].depth >= other.depth { deeper.jump } else { deeper.parent }, b)
+            } else if deeper.jump != other.jump {
+                (deeper.jump, other.jump)
+            } else {
+                (deeper.parent, other.parent)
+            };
         }
         a
     }
@@ -104,13 +122,14 @@ impl Regions {
     }
 
     fn ensures(&self, mut region: usize, condition: Id) -> bool {
-        loop {
+        while condition != Graph::TRUE {
             match self.0[region].role {
-                Role::Function => return condition == Graph::TRUE,
+                Role::Function => return false,
                 Role::Arm(known) if known == Some(condition) => return true,
                 _ => region = self.0[region].parent,
             }
         }
+        true
     }
 }
 
@@ -186,7 +205,7 @@ impl<'g> Linearizer<'g> {
     /// For each node of `order`: its region and, if it is a loop or an `If`, the first of its own two.
     fn place(&self, results: &[Id], order: &[Id]) -> (Regions, Vec<(usize, usize)>) {
         let graph = self.graph;
-        let mut regions = Regions(vec![Region { parent: 0, depth: 0, role: Role::Function, block: Block::new() }]);
+        let mut regions = Regions::new();
         let mut uses = FxHashMap::with_capacity_and_hasher(order.len(), FxBuildHasher);
         uses.extend(results.iter().map(|&result| (result, 0)));
         let mut around_loop = FxHashMap::default();
@@ -237,6 +256,21 @@ impl<'g> Linearizer<'g> {
             let arguments = call[1..].iter().map(|&argument| graph.dtype(argument)).collect();
             let body = self.function(&results);
             self.routines.push(Routine { node, arguments, body, results });
+        }
+    }
+}
+
+#[test]
+fn the_common_ancestor_is_the_deepest_region_above_both() {
+    let mut regions = Regions::new();
+    for count in 1..200 {
+        regions.open(count - 1 - count * count % 7 % count.min(4), Role::Arm(None));
+    }
+    let path = |from| std::iter::successors(Some(from), |&at: &usize| (at > 0).then(|| regions.0[at].parent));
+    for a in 0..200 {
+        let above: FxHashSet<usize> = path(a).collect();
+        for b in 0..200 {
+            assert_eq!(Some(regions.common_ancestor(a, b)), path(b).find(|region| above.contains(region)));
         }
     }
 }

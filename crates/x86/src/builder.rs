@@ -1,17 +1,28 @@
 //! Builds [`Mir`], numbering values and hoisting them out of loops on the way.
 
+use std::collections::LinkedList;
+
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::mir::{Assign, Class, Home, Inst, Mir, Op, Reg, RegInfo, Regs, Test};
 
+/// Instructions in order. A block joins its parent without being copied, however deep the nesting.
+type Runs = LinkedList<Vec<Inst>>;
+
 /// A loop body, an arm or a function that is still being written.
 struct Block {
-    insts: Vec<Inst>,
+    insts: Runs,
     id: u32,
     /// The depth of the innermost arm: code moves out of loops, but never out of a branch.
     floor: u32,
     loops: u32,
+}
+
+impl Block {
+    fn push(&mut self, inst: Inst) {
+        self.insts.back_mut().expect("a block starts with a run").push(inst);
+    }
 }
 
 /// Which block defines a register.
@@ -22,7 +33,7 @@ struct Origin {
 }
 
 pub struct Builder {
-    finished: Vec<Inst>,
+    finished: Runs,
     open: Vec<Block>,
     blocks: u32,
     functions: u32,
@@ -38,7 +49,7 @@ impl Builder {
     /// A builder whose frame starts with `frame_bytes` that are taken already.
     pub fn new(frame_bytes: usize, expected_ops: usize) -> Builder {
         Builder {
-            finished: Vec::new(),
+            finished: Runs::new(),
             open: Vec::new(),
             blocks: 0,
             functions: 0,
@@ -52,7 +63,9 @@ impl Builder {
     }
 
     pub fn finish(self) -> Mir {
-        let Builder { finished: insts, regs, functions, pool, frame_bytes, .. } = self;
+        let Builder { finished, regs, functions, pool, frame_bytes, .. } = self;
+        let mut insts = Vec::with_capacity(finished.iter().map(Vec::len).sum());
+        finished.into_iter().for_each(|run| insts.extend(run));
         Mir { insts, regs, functions, pool, frame_bytes }
     }
 
@@ -104,12 +117,12 @@ impl Builder {
     }
 
     fn push(&mut self, inst: Inst) {
-        self.open.last_mut().expect("a function is open").insts.push(inst);
+        self.open.last_mut().expect("a function is open").push(inst);
     }
 
     fn place(&mut self, op: Op, depth: u32) -> Reg {
         let result = self.define(op.result_class().expect("the op has a result"), depth);
-        self.open[depth as usize].insts.push(Inst::Op(op, Some(result)));
+        self.open[depth as usize].push(Inst::Op(op, Some(result)));
         result
     }
 
@@ -152,7 +165,7 @@ impl Builder {
 
     fn enter(&mut self, floor: u32, loops: u32) {
         self.blocks += 1;
-        self.open.push(Block { insts: Vec::new(), id: self.blocks, floor, loops });
+        self.open.push(Block { insts: Runs::from([Vec::new()]), id: self.blocks, floor, loops });
     }
 
     fn enter_arm(&mut self, marker: Inst) {
@@ -164,7 +177,7 @@ impl Builder {
     fn leave(&mut self) {
         let mut block = self.open.pop().expect("a block is open");
         let parent = self.open.last_mut().map_or(&mut self.finished, |parent| &mut parent.insts);
-        if parent.is_empty() { *parent = block.insts } else { parent.append(&mut block.insts) }
+        parent.append(&mut block.insts);
     }
 
     fn fresh_like(&mut self, values: &[Reg], depth: u32) -> Regs {

@@ -1,6 +1,7 @@
 //! Blocks, loops and branches.
 
 use miniptx_ir::{DType, Graph, Id, Inst, Op};
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::function::{Function, Members};
@@ -55,11 +56,12 @@ impl Function<'_> {
 
     /// Gives all the variables their values at once.
     fn assign(&mut self, variables: &Variables, values: impl Iterator<Item = Id>) {
+        let overwritten: FxHashSet<Register> = variables.iter().flatten().copied().collect();
         let mut moves = SmallVec::<(Register, Operand), 4>::new();
         for (variable, value) in variables.iter().zip(values).filter_map(|(variable, id)| Some(((*variable)?, id))) {
             let value = match self.graph.as_const(value).map_or_else(|| self.operand(value), Operand::Constant) {
                 Operand::Register(same) if same == variable => continue,
-                Operand::Register(other) if variables.contains(&Some(other)) => {
+                Operand::Register(other) if overwritten.contains(&other) => {
                     self.copied(other.class, other.into()).into()
                 }
                 value => value,

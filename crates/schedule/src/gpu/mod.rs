@@ -20,6 +20,7 @@ mod transposed;
 
 use miniptx_ir::{Id, Reduction};
 use miniptx_opt::index::Polynomial;
+use rustc_hash::FxHashMap;
 
 use crate::scheduler::Scheduler;
 use crate::task::{Fold, RowRun, Split, Step, Stream, Task};
@@ -179,9 +180,11 @@ impl Scheduler<'_> {
         let along: Vec<&Stream> = streams.iter().filter(|stream| self.step(stream, axis).is_near()).collect();
         let widest = along.iter().map(|stream| stream.bytes).max().unwrap_or(VECTOR_BYTES);
         let mut width = most.min(VECTOR_BYTES / widest);
+        let mut streams_in = FxHashMap::<_, i64>::default();
+        along.iter().for_each(|stream| *streams_in.entry(stream.buffer).or_default() += 1);
         for stream in &along {
             let Step::Near(elements) = self.step(stream, axis) else { continue };
-            let has_gaps = (along.iter().filter(|other| other.buffer == stream.buffer).count() as i64) < elements.abs();
+            let has_gaps = streams_in[&stream.buffer] < elements.abs();
             let longest = if has_gaps && stream.bytes < 4 { LONGEST_RUN / 4 } else { LONGEST_RUN };
             while width > 1 && width * elements.abs() * stream.bytes > longest {
                 width /= 2;
