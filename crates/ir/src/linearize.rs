@@ -122,14 +122,14 @@ impl Regions {
     }
 
     fn ensures(&self, mut region: usize, condition: Id) -> bool {
-        while condition != Graph::TRUE {
+        loop {
             match self.0[region].role {
+                _ if condition == Graph::TRUE => return true,
                 Role::Function => return false,
                 Role::Arm(known) if known == Some(condition) => return true,
                 _ => region = self.0[region].parent,
             }
         }
-        true
     }
 }
 
