@@ -24,6 +24,20 @@ impl Writer {
         self.frame = None;
     }
 
+    /// Leaves the latest value wanted only in a real branch, into which no work that lanes share may sink.
+    pub fn hide_in_a_branch(&mut self) {
+        let Some(Value { text, class, shape }) = self.values.pop_if(|value| !value.text.starts_with('x')) else {
+            return;
+        };
+        let (chooser, counter) = (self.input(Class::Float, shape.clone()).text, self.name('i'));
+        let y = self.bind(&format!("zeros_like({text})"), class, shape).text;
+        self.block(&format!("if {chooser} > 0:"), |this| {
+            this.block(&format!("for {counter} in range(1 + i32({chooser} > 1)):"), |this| {
+                this.line(&format!("{y} = maximum({y}, {text})"));
+            });
+        });
+    }
+
     /// Writes `head` and the lines of `body` under it, whose names end with the block.
     fn block(&mut self, head: &str, body: impl FnOnce(&mut Self)) {
         self.line(head);

@@ -121,6 +121,9 @@ pub fn generate(mut dice: Dice, risk: usize) -> (Vec<String>, Vec<Vec<String>>) 
             _ if is_large => writer.reduction(),
             _ => writer.control(),
         }
+        if writer.dice.chance(8) {
+            writer.hide_in_a_branch();
+        }
     }
     if !is_large && writer.dice.chance(6) {
         writer.movement_chain();

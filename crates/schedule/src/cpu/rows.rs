@@ -64,7 +64,7 @@ impl AlongRow for Team {
         // Loops would take longer to start and to finish than a short row takes.
         let mut few = [2, 4].into_iter().filter(|&items| items <= unroll && !row.coordinates.is_empty());
         let Some(items) = few.find(|items| !scheduler.decide_at_least(fold.longest, items * self.item() + 1)) else {
-            return scheduler.fold(fold, rows, *self, unroll, &mut Direct);
+            return scheduler.fold_together(fold, rows, (*self, unroll), &mut Direct, effects);
         };
         let length = scheduler.fold_length(fold, row);
         let along = scheduler.item_coordinates(fold.axis, *self, Graph::ZERO, items, Some(length));

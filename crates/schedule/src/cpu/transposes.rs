@@ -66,7 +66,8 @@ impl Scheduler<'_> {
     /// Tells `points` what `task` gets from the loads `across`: their values, or the results of the fold that has them.
     pub(super) fn supply_across(&mut self, task: &Task, across: &Across, points: &mut [Point], effects: &mut Effects) {
         let Some(fold) = self.main_fold(task) else { return self.load_across(across, points, effects) };
-        let totals = self.fold(&fold, points, Team::ALONE, self.vector_lanes(), &mut across.clone());
+        let totals =
+            self.fold_together(&fold, points, (Team::ALONE, self.vector_lanes()), &mut across.clone(), effects);
         points[0].known.extend(fold.nodes.iter().copied().zip(totals));
     }
 

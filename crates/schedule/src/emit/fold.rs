@@ -95,8 +95,27 @@ impl Scheduler<'_> {
         self.is_tree(self.reduction(node), self.dtype(node))
     }
 
-    /// The results of `fold`, for each of its reductions at each of `points`, on every lane of `team`.
-    pub fn fold(&mut self, fold: &Fold, points: &[Point], team: Team, unroll: i64, feed: &mut dyn Feed) -> Vec<Id> {
+    /// The results of `fold`, for each of its reductions at each of `points`, on every lane of `team`. Lanes help each
+    /// other with it, so it is pinned in `effects`: were it left to sink into a branch, some would be missing.
+    pub fn fold_together(
+        &mut self,
+        fold: &Fold,
+        points: &[Point],
+        (team, unroll): (Team, i64),
+        feed: &mut dyn Feed,
+        effects: &mut Effects,
+    ) -> Vec<Id> {
+        self.fold(fold, points, team, unroll, feed).into_iter().map(|total| effects.pin(total)).collect()
+    }
+
+    pub(super) fn fold(
+        &mut self,
+        fold: &Fold,
+        points: &[Point],
+        team: Team,
+        unroll: i64,
+        feed: &mut dyn Feed,
+    ) -> Vec<Id> {
         let outer_span = self.span;
         self.span = self.span_of(fold.nodes[0]);
         let length = self.fold_length(fold, &points[0]);

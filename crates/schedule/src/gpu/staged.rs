@@ -140,11 +140,12 @@ impl Scheduler<'_> {
             current: Graph::ZERO,
             arriving: Vec::new(),
         };
-        let totals = self.fold(&fold, &points, Team::ALONE, depth, &mut staging);
+        let mut effects = Effects::default();
+        let totals = self.fold_together(&fold, &points, (Team::ALONE, depth), &mut staging, &mut effects);
         for (&node, totals) in fold.nodes.iter().zip(totals.chunks(points.len())) {
             points.iter_mut().zip(totals).for_each(|(point, &total)| point.known.push((node, total)));
         }
-        self.finish_tile("staged", task, tile, &points, Effects::default());
+        self.finish_tile("staged", task, tile, &points, effects);
     }
 }
 
