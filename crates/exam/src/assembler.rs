@@ -26,7 +26,8 @@ pub fn assemble(
         let module = Module::parse(case.source.as_bytes());
         match module.and_then(|module| uir::formula(&module, Source::formula(""), &options)) {
             Ok(compiled) => compiled,
-            Err(_invalid) => return Ok(Vec::new()),
+            Err(_) if case.may_fail() => return Ok(Vec::new()),
+            Err(invalid) => return Err(invalid.to_string().into()),
         }
     } else {
         let formula = Formula::with_options(&case.source, options)?;
@@ -34,7 +35,8 @@ pub fn assemble(
         (formula, call)
     };
     let plan = formula.plan(&call, Target::Gpu { arch })?;
-    let module = ptx::print(&plan, arch, &ptx::Options::default());
+    let early_launch = arch >= ptx::EARLY_LAUNCH_ARCH;
+    let module = ptx::print(&plan, arch, &ptx::Options { early_launch, ..ptx::Options::default() });
     toolchain::assemble(ASSEMBLER.as_ref().map_err(String::clone)?, &module.text, arch, Lines::None)
         .map_err(|error| error.to_string())?;
     Ok(plan.work().into_iter().map(|kernel| kernel.strategy).collect())

@@ -117,7 +117,9 @@ impl Candidate {
     pub fn call(&self, formula: &Formula, inputs: &Inputs) -> Result<Outcome, Box<dyn Error>> {
         match self.way {
             Way::Host(device) => sitting::on_host(formula, inputs, device),
-            _ => sitting::on_gpu(formula, inputs),
+            Way::Resident => sitting::on_gpu(formula, inputs),
+            #[cfg(feature = "assembler")]
+            Way::Assembler(_) => Err(format!("{self} runs nothing").into()),
         }
     }
 }

@@ -29,6 +29,14 @@ pub struct Case {
     pub expectation: Expectation,
 }
 
+impl Case {
+    /// Whether it is a `.uir` file that says it does not pass.
+    pub(crate) fn may_fail(&self) -> bool {
+        let verdict = self.source.lines().find_map(|line| line.strip_prefix("# expect: "));
+        self.expectation == Expectation::SameVerdict && verdict.is_some_and(|verdict| !verdict.starts_with("pass"))
+    }
+}
+
 /// On one short line.
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -41,7 +49,7 @@ pub enum Expectation {
     SameBits,
     SameTrap,
     Near,
-    /// The source is a `.uir` file, which may pass, fail an assert or be invalid.
+    /// The source is a `.uir` file, which has to pass unless its `# expect:` line says otherwise.
     SameVerdict,
 }
 

@@ -1,8 +1,8 @@
 //! Seeded inputs from their descriptions.
 //!
 //! A number is `k=2.5`. An array is `NAME:TYPE[SHAPE]@LAYOUT=LOW..HIGH`, of which only the name and type are needed.
-//! Without bounds it starts with the type's edge values, in every pairing with the array before it, and goes on with
-//! random ones. The layouts are `F`, `+N` (that many elements past an aligned address), `step2`, `reversed`, `swapped`
+//! Without bounds it starts with the type's edge values, which for the first two arrays are in every pairing, and goes
+//! on with random ones. The layouts are `F`, `+N` (that many elements past an aligned address), `step2`, `reversed`, `swapped`
 //! and `unaligned`. An array named `out` receives the result, and so does one whose layout is `inplace`.
 
 use fastrand::Rng;
@@ -10,6 +10,9 @@ use miniptx_ir::{ArrayInfo, DType, Interval, Scalar, eval};
 
 /// Odd, and long enough for every pair of edge values.
 pub const USUAL_LENGTH: usize = 8209;
+
+/// No type has more edge values.
+const MOST_EDGES: usize = 40;
 
 const FILLER: u8 = 0xa5;
 
@@ -44,8 +47,13 @@ impl Input {
 /// The named inputs that `descriptions` lists. An array without a shape has `length` elements.
 pub fn generate(descriptions: &str, length: usize, seed: u64) -> Inputs {
     let mut random = Rng::with_seed(seed);
-    let input = |(position, description): (usize, &str)| match description.split_once(':') {
-        Some((name, rest)) => (name.into(), Input::Array(Array::generate(name, rest, length, position, &mut random))),
+    let mut edge_counts = Vec::new();
+    let input = |description: &str| match description.split_once(':') {
+        Some((name, rest)) => {
+            let array = Array::generate(name, rest, length, &edge_counts, &mut random);
+            edge_counts.push(edge_values(array.layout.dtype).len());
+            (name.into(), Input::Array(array))
+        }
         None => {
             let (name, text) = description.split_once('=').expect("an input is an array or a number");
             let int = |value: i128| Scalar::int(if value > i64::MAX.into() { DType::U64 } else { DType::I64 }, value);
@@ -54,7 +62,7 @@ pub fn generate(descriptions: &str, length: usize, seed: u64) -> Inputs {
             (name.into(), Input::Number(number.expect("a number")))
         }
     };
-    descriptions.split_whitespace().enumerate().map(input).collect()
+    descriptions.split_whitespace().map(input).collect()
 }
 
 impl Array {
@@ -88,7 +96,8 @@ impl Array {
         }
     }
 
-    fn generate(name: &str, description: &str, length: usize, position: usize, random: &mut Rng) -> Array {
+    /// `earlier` has the number of edge values of each array before it.
+    fn generate(name: &str, description: &str, length: usize, earlier: &[usize], random: &mut Rng) -> Array {
         let split = |text: &'_ str, mark| {
             text.split_once(mark).map_or((text.to_owned(), None), |(a, b)| (a.to_owned(), Some(b.to_owned())))
         };
@@ -109,11 +118,12 @@ impl Array {
         let layout = lay_out(dtype, &shape, layout.as_deref().unwrap_or("+0"));
         let mut array = Array { read: name != "out", written: name == "out" || inplace, ..Array::for_result(layout) };
         let edges = edge_values(dtype);
-        let pairs = if count >= edges.len().pow(2) { edges.len().pow(2) } else { 0 };
-        array.fill(|k| match (bounds, position) {
+        debug_assert!(edges.len() <= MOST_EDGES);
+        let has_room = count >= edges.len() * MOST_EDGES;
+        array.fill(|k| match (bounds, earlier) {
             (Some(bounds), _) => between(dtype, bounds, random),
-            (None, 0) if k < pairs => edges[k % edges.len()],
-            (None, 1) if k < pairs => edges[k / edges.len()],
+            (None, []) if has_room && k < edges.len() * MOST_EDGES => edges[k % edges.len()],
+            (None, &[run]) if count >= run * MOST_EDGES && k < run * edges.len() => edges[k / run],
             _ => awkward(dtype, &edges, random),
         });
         array

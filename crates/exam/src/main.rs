@@ -2,12 +2,12 @@ use std::error::Error;
 use std::process::ExitCode;
 
 use clap::Parser;
-use miniptx_exam::{Candidate, Exam, USUAL_LENGTH, formula_cases, uir_cases};
+use miniptx_exam::{Candidate, Case, Exam, USUAL_LENGTH, formula_cases, uir_cases};
 
 /// Checks that devices give the interpreter's bits.
 #[derive(Parser)]
 struct Arguments {
-    /// Who takes the exam. A name may be followed by /O0, /O1 or /plain
+    /// Who takes the exam. A name may be followed by /O0, /O1, /plain or /g
     #[arg(default_values = ["gpu", "gpu-streamed"])]
     candidates: Vec<Candidate>,
     /// Only the cases whose place, inputs or formula hold one of these
@@ -38,7 +38,9 @@ fn run(Arguments { candidates, only, length, seed, uir }: Arguments) -> Result<E
     for folder in uir {
         cases.extend(uir_cases(&folder)?);
     }
-    cases.retain(|case| only.is_empty() || only.iter().any(|text| case.to_string().contains(text)));
+    let holds =
+        |case: &Case, text: &str| [&case.place, &case.inputs, &case.source].iter().any(|part| part.contains(text));
+    cases.retain(|case| only.is_empty() || only.iter().any(|text| holds(case, text)));
     let report = Exam { candidates, length, seed }.hold(&cases);
     println!("{} passed, {} failed", report.passed, report.failed);
     Ok(if report.failed == 0 && report.passed > 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -36,8 +36,7 @@ impl Outcome {
 
     /// A case that traps by accident compares no values, and one that fails to compares no traps.
     pub fn as_expected(self, case: &Case) -> Result<Outcome, Box<dyn Error>> {
-        let as_expected = case.expectation == Expectation::SameVerdict
-            || self.trap.is_some() == (case.expectation == Expectation::SameTrap);
+        let as_expected = case.may_fail() || self.trap.is_some() == (case.expectation == Expectation::SameTrap);
         if as_expected { Ok(self) } else { Err(format!("unexpectedly, {}", first_line(&self.trap)).into()) }
     }
 

@@ -1,4 +1,4 @@
-//! Runs one case on one device, in memory that shows any write outside the results.
+//! Runs one case on one device. A formula's arrays lie in memory that shows any write outside the results.
 
 use std::error::Error;
 use std::sync::Arc;

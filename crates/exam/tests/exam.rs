@@ -12,7 +12,8 @@ fn hold(candidates: &[&str]) -> Report {
 
 #[test]
 fn host_devices_and_emulated_schedules_give_the_reference_bits() {
-    let report = hold(&["cpu", "avx2/O1", "c", "emulated-sm_90", "emulated-sm_50/O1/plain", "emulated-avx2"]);
+    let report =
+        hold(&["cpu", "avx2/O1", "c", "emulated-sm_90", "emulated-sm_50/O1/plain", "emulated-avx2", "emulated-avx512"]);
     let gpu = ["small", "flat", "columns", "tiles", "transposed", "staged", "rows", "sequential"]
         .map(|name| ("emulated-sm_90", name));
     let cpu = ["lanes", "panels", "rows", "transposes"].map(|name| ("emulated-avx2", name));

@@ -49,6 +49,8 @@ pub enum Culprit {
     Pass(String, &'static str),
     /// The candidate differs with no pass at all.
     BackEnd(String),
+    /// The candidate differed once and not again, as in a race.
+    Unrepeatable(String),
 }
 
 #[derive(Default)]
@@ -77,7 +79,13 @@ impl Fuzzer {
     pub fn run(&self, seeds: Range<u64>, found: impl Fn(Finding) + Sync) -> Report {
         let (seeds, report) = (Mutex::new(seeds), Mutex::new(Report::default()));
         let next_seed = || seeds.lock().expect("no worker panicked").next();
-        let work = || std::iter::from_fn(next_seed).filter_map(|seed| self.try_seed(seed, &report)).for_each(&found);
+        let try_seed = |seed| {
+            subject::contained(|| Ok(self.try_seed(seed, &report))).unwrap_or_else(|bug| {
+                eprintln!("the fuzzer itself fails on seed {seed}: {bug}");
+                panic!("{bug}")
+            })
+        };
+        let work = || std::iter::from_fn(next_seed).filter_map(try_seed).for_each(&found);
         thread::scope(|scope| {
             for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
                 thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).expect("a thread");
@@ -128,7 +136,8 @@ impl Fuzzer {
         let needed = (0..=passes.len()).find(|&count| fault_of(&subject, pipeline.first(count)).is_some());
         let culprit = match needed {
             Some(count @ 1..) => Culprit::Pass(candidate.to_string(), passes[count - 1].name),
-            _ => Culprit::BackEnd(candidate.to_string()),
+            Some(0) => Culprit::BackEnd(candidate.to_string()),
+            None => Culprit::Unrepeatable(candidate.to_string()),
         };
         Finding { fault: fault_of(&subject, pipeline).unwrap_or(fault), subject, culprit }
     }
@@ -142,6 +151,7 @@ impl fmt::Display for Finding {
             Culprit::FrontEnd => writeln!(f, "the front end fails")?,
             Culprit::Pass(candidate, pass) => writeln!(f, "{candidate} differs from the pass `{pass}` on")?,
             Culprit::BackEnd(candidate) => writeln!(f, "{candidate} differs with no pass, so in scheduling or later")?,
+            Culprit::Unrepeatable(candidate) => writeln!(f, "{candidate} differed, but not when it was tried again")?,
         }
         self.fault.lines().try_for_each(|line| writeln!(f, "# {line}"))?;
         self.subject.fmt(f)

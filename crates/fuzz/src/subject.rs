@@ -28,7 +28,7 @@ impl Truth {
 }
 
 /// Turns a panic into a fault like any other.
-fn contained<T>(work: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
+pub(crate) fn contained<T>(work: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
     miniptx::contain(|| Ok(work())).unwrap_or_else(|bug| Err(bug.to_string()))
 }
 
@@ -89,6 +89,11 @@ impl fmt::Display for Subject {
         if self.is_uir() {
             return self.lines.iter().try_for_each(|line| writeln!(f, "{line}"));
         }
-        self.calls.iter().try_for_each(|call| writeln!(f, "{} =>\n    {}", call.join(" "), self.lines.join("\n    ")))
+        let truth = self.truth().map_or(Vec::new(), |truth| truth.0);
+        self.calls.iter().enumerate().try_for_each(|(number, call)| {
+            let traps =
+                if truth.get(number).is_some_and(|(_, outcome)| outcome.trap.is_some()) { " traps" } else { "" };
+            writeln!(f, "{} =>{traps}\n    {}", call.join(" "), self.lines.join("\n    "))
+        })
     }
 }
