@@ -6,6 +6,8 @@ use super::{is_parameter, sticky_f64};
 
 const CAST: &[Kind] = &[Kind::Cast];
 const UPPER_HALF: u32 = 0xffff_0000;
+/// Enough to see through an expanded minimum or maximum.
+const SHORT_DEPTH: u32 = 2;
 
 pub const SOFT_BF16: &[Rule] = &[Rule::new("round-to-bf16", CAST, |graph, id| {
     narrow(graph, id, DType::Bf16, |graph, x| f32_to_bf16(graph, x, true))
@@ -13,7 +15,13 @@ pub const SOFT_BF16: &[Rule] = &[Rule::new("round-to-bf16", CAST, |graph, id| {
 
 pub const BF16_ON_X86: &[Rule] = &[
     Rule::new("round-to-bf16", CAST, |graph, id| {
-        narrow(graph, id, DType::Bf16, |graph, x| f32_to_bf16(graph, x, !has_short_nans(graph, x)))
+        narrow(graph, id, DType::Bf16, |graph, x| {
+            if is_short(graph, x, SHORT_DEPTH) {
+                let bits = graph.bitcast(x, DType::U32);
+                return upper_half(graph, bits);
+            }
+            f32_to_bf16(graph, x, !has_short_nans(graph, x))
+        })
     }),
     Rule::new("widen-bf16", CAST, widen_bf16),
 ];
@@ -87,12 +95,16 @@ fn f32_to_bf16(graph: &mut Graph, x: Id, guard: bool) -> Id {
         let (is_nan, nan) = (graph.ne(x, x), graph.int(DType::U32, f32::NAN.to_bits().into()));
         rounded = graph.select(is_nan, nan, rounded);
     }
-    let result = graph.with_int(Op::Shr, rounded, 16);
+    upper_half(graph, rounded)
+}
+
+fn upper_half(graph: &mut Graph, bits: Id) -> Id {
+    let result = graph.with_int(Op::Shr, bits, 16);
     let result = graph.cast(result, DType::U16);
     graph.bitcast(result, DType::Bf16)
 }
 
-/// The 32 bits whose upper half [`f32_to_bf16`] made `x` from.
+/// The 32 bits whose upper half [`upper_half`] made `x` from.
 fn upper_half_of(graph: &Graph, x: Id) -> Option<Id> {
     let [short] = graph.matches(x, Op::Bitcast)?;
     let [shifted] = graph.matches(short, Op::Cast)?;
@@ -100,15 +112,23 @@ fn upper_half_of(graph: &Graph, x: Id) -> Option<Id> {
     (graph.dtype(bits) == DType::U32 && graph.as_int(count) == Some(16)).then_some(bits)
 }
 
+/// Whether the lower half of the `f32` `x` is zero, so that it is a `bf16` already.
+fn is_short(graph: &Graph, x: Id, depth: u32) -> bool {
+    let inner = |x| depth > 0 && is_short(graph, x, depth - 1);
+    match (graph.op(x), graph.sources(x)) {
+        (Op::Bitcast, &[bits]) => {
+            let by = graph.sources(bits).get(1).and_then(|&by| graph.as_int(by));
+            [(Op::And, Some(UPPER_HALF.into())), (Op::Shl, Some(16))].contains(&(graph.op(bits), by))
+        }
+        (Op::Neg | Op::Abs, &[x]) => inner(x),
+        (Op::Add, &[x, zero]) if graph.as_float(zero) == Some(0.0) => inner(x),
+        (Op::Select, &[_, a, b]) => inner(a) && inner(b),
+        _ => graph.as_const(x).is_some_and(|constant| constant.bits as u32 & !UPPER_HALF == 0),
+    }
+}
+
 /// Whether `x` is an operation on widened `bf16`s. An x86 then gives an operand's NaN or its own, whose lower half is zero.
 fn has_short_nans(graph: &Graph, x: Id) -> bool {
-    let is_short = |&operand: &Id| {
-        let widened = || {
-            let [bits] = graph.matches(operand, Op::Bitcast)?;
-            let by = graph.as_int(*graph.sources(bits).get(1)?)?;
-            Some([(Op::And, UPPER_HALF.into()), (Op::Shl, 16)].contains(&(graph.op(bits), by)))
-        };
-        graph.as_float(operand).is_some_and(|value| !value.is_nan()) || widened() == Some(true)
-    };
-    matches!(graph.op(x), Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Sqrt) && graph.sources(x).iter().all(is_short)
+    let has_no_other = |&x: &Id| graph.as_float(x).is_some_and(|value| !value.is_nan()) || is_short(graph, x, 0);
+    matches!(graph.op(x), Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Sqrt) && graph.sources(x).iter().all(has_no_other)
 }

@@ -33,7 +33,9 @@ impl Selector<'_> {
                     (8, 4) => self.truncate(&x),
                     _ => x,
                 };
-                if bounds.fits(to) && to.is_int() { resized } else { self.wrap_lanes(resized, to) }
+                // A narrow float's bits are extended with zeros, as an unsigned integer is.
+                let same_bits = from.size() == to.size() && !from.is_signed() && !to.is_signed();
+                if same_bits || bounds.fits(to) && to.is_int() { resized } else { self.wrap_lanes(resized, to) }
             }
             (_, false, true) => {
                 let signed = bounds.fits(DType::int(element_size(from), true));
