@@ -112,6 +112,9 @@ impl Eval {
             jit.define(&formula.source().text, formula.source(), &inputs.by_name(formula), formula.options())?;
         }
         let kept = table.as_ref().filter(|_| self.append);
+        let is_kept =
+            |output: &&PathBuf| self.append && output.canonicalize().ok() == Path::new(&tables[0]).canonicalize().ok();
+        outputs.iter().filter(|output| !is_kept(output)).try_for_each(|output| reading.require_replaceable(output))?;
         let outcome = Evaluation { formula, inputs: inputs.data(), outputs, kept, progress }.run();
         drop(bar);
         let outcome = match outcome {

@@ -1,10 +1,10 @@
 //! Opening what the user names.
 
-use std::cell::OnceCell;
-use std::collections::HashMap;
+use std::cell::{OnceCell, RefCell};
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
@@ -24,6 +24,8 @@ pub struct Reading<'a> {
     progress: Progress<'a>,
     /// It can be read only once, but named several times.
     standard_input: OnceCell<Bytes>,
+    /// For each file, the arrays or columns that nothing has asked for.
+    unread: RefCell<HashMap<PathBuf, Vec<String>>>,
 }
 
 impl Default for Reading<'_> {
@@ -34,7 +36,7 @@ impl Default for Reading<'_> {
 
 impl<'a> Reading<'a> {
     pub fn new(decimal: Option<Decimal>, progress: Progress<'a>) -> Reading<'a> {
-        Reading { decimal, progress, standard_input: OnceCell::new() }
+        Reading { decimal, progress, standard_input: OnceCell::new(), unread: RefCell::default() }
     }
 
     /// The array `FILE`, or `FILE:KEY` where the file has several arrays or columns.
@@ -43,15 +45,16 @@ impl<'a> Reading<'a> {
         let mut splits = text.rmatch_indices(':').map(|(at, _)| (&text[..at], Some(&text[at + 1..])));
         let (path, key) = splits.find(|(name, _)| !is_file(text) && is_file(name)).unwrap_or((text, None));
         let (path, key) = (Path::new(path), key.map(|key| key.trim_matches('`')));
+        let choose = |names: &[String]| choose(names, key).inspect(|&chosen| self.note_read(path, names, &[chosen]));
         let read = || match self.open(path)? {
             (Format::Npy, _) if key.is_some() => Err(Error::format("a .npy file holds one array, which has no key")),
             (Format::Npy, bytes) => npy::read(bytes),
-            (Format::Npz, bytes) => npz::read(&bytes, key),
-            (Format::Safetensors, bytes) => tensors::read(&bytes, key),
+            (Format::Npz, bytes) => npz::read(&bytes, choose),
+            (Format::Safetensors, bytes) => tensors::read(&bytes, choose),
             (format, bytes) => {
                 let table = Table::open(path, format, bytes, key.as_slice(), self.decimal)?;
                 match key {
-                    Some(key) => Ok(table.read(&[table.position(key)?], self.progress)?.remove(0)),
+                    Some(key) => Ok(self.columns(path, &table, &[table.position(key)?])?.remove(0)),
                     None => table.whole(self.progress),
                 }
             }
@@ -79,10 +82,33 @@ impl<'a> Reading<'a> {
                 let why = format!("the inputs `{a}` and `{b}` would both be one column");
                 return Err(Error::new("column", why).help("spell them alike, or give one as NAME=VALUE"));
             }
-            let columns = wanted.into_iter().zip(table.read(&positions, self.progress)?);
+            let columns = wanted.into_iter().zip(self.columns(path, &table, &positions)?);
             Ok((table, columns.map(|(name, array)| Named { name, array }).collect()))
         };
         read().map_err(|error| error.during("read", path))
+    }
+
+    fn columns(&self, path: &Path, table: &Table, positions: &[usize]) -> Result<Vec<Array>> {
+        self.note_read(path, &table.names, positions);
+        table.read(positions, self.progress)
+    }
+
+    fn note_read(&self, path: &Path, names: &[String], positions: &[usize]) {
+        let Ok(path) = path.canonicalize() else { return };
+        let read: HashSet<_> = positions.iter().map(|&position| &names[position]).collect();
+        self.unread.borrow_mut().entry(path).or_insert_with(|| names.into()).retain(|name| !read.contains(name));
+    }
+
+    /// Refuses to replace an input of which only a part was read, since the rest would be lost.
+    pub fn require_replaceable(&self, output: &Path) -> Result<()> {
+        let unread = self.unread.borrow();
+        match output.canonicalize().ok().and_then(|path| unread.get(&path)) {
+            Some(names) if !names.is_empty() => {
+                let why = format!("{} is an input, and replacing it would lose {}", output.display(), listed(names));
+                Err(Error::new("output", why).help("write another file, or keep a table's columns with --append"))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn open(&self, path: &Path) -> Result<(Format, Bytes)> {
@@ -109,7 +135,7 @@ fn drain(path: &Path, mut stream: impl Read) -> Result<Bytes> {
 }
 
 /// The position of `key` among the `names` of a file's arrays, or of the only one.
-pub fn choose(names: &[String], key: Option<&str>) -> Result<usize> {
+fn choose(names: &[String], key: Option<&str>) -> Result<usize> {
     let found = key.map_or((names.len() == 1).then_some(0), |key| names.iter().position(|name| name == key));
     found.ok_or_else(|| {
         let why = key.map_or(format!("it holds {} arrays", names.len()), |key| format!("it has no array `{key}`"));

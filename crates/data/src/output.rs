@@ -122,6 +122,9 @@ fn check(format: Format, results: &[Expected], kept: Option<&Table>) -> Result<(
         return Err(Error::format("its format has no type for bf16").help("cast the result, as in f32(...)"));
     }
     match format {
+        Format::Safetensors if results.iter().any(|result| result.name == "__metadata__") => {
+            Err(Error::format("its format keeps the name `__metadata__` for itself").help("rename the result"))
+        }
         Format::Png => picture::check(&results[0].layout.shape),
         _ if format.is_table() => Sheet::check(results, kept),
         _ => Ok(()),

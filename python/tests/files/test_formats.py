@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.feather
 import pyarrow.parquet as pq
@@ -180,3 +181,39 @@ print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])"""
     assert miniptx.evaluate(f"all(y == {formula})", x=x, y=y)
     for name in ["x.npy", "y.npy"]:
         os.remove(name)
+
+
+def test_a_whole_table_is_exact_and_without_pandas_index(run):
+    table = pd.DataFrame({"a": [2**53 + 1, 0, 0, 3], "b": np.int32([-1, 0, 0, 2])}).iloc[[0, 3, 1]]
+    table.to_parquet("t.parquet")
+    run("x", "x=t.parquet", "-o", "x.npy")
+    np.testing.assert_array_equal(np.load("x.npy"), table.to_numpy(), strict=True)
+
+
+def test_times_keep_their_meaning_between_formats(run):
+    far = datetime.datetime(9999, 12, 31)
+    spark = pa.table({"a": [1], "at": [far]})
+    pq.write_table(spark, "t.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert "1,9999-12-31T00:00:00,2" in run("a * 2", "t.parquet", "--append")
+    coarse = {"at": (far, pa.timestamp("s")), "on": (far.date(), pa.date64()), "t": (datetime.time(7), pa.time32("s"))}
+    table = pa.table({"a": [1], **{name: pa.array([value], kind) for name, (value, kind) in coarse.items()}})
+    pyarrow.feather.write_feather(table, "t.arrow")
+    run("a * 2", "t.arrow", "--append", "-o", "t.parquet")
+    assert pq.read_table("t.parquet").drop_columns("result").to_pylist() == table.to_pylist()
+    pyarrow.feather.write_feather(pa.table({"a": [1], "on": pa.array([2**31 - 1], pa.date32())}), "t.arrow")
+    assert "no calendar" in run("a * 2", "t.arrow", "--append", "-o", "t.csv", status=1)
+
+
+def test_streams_that_were_joined_are_refused(run):
+    run("a = arange(3); a", "-o", "t.arrows")
+    assert run("a", "t.arrows") == "[0 1 2]\n"
+    Path("two.arrows").write_bytes(2 * Path("t.arrows").read_bytes())
+    assert "another Arrow stream" in run("a", "two.arrows", status=1)
+
+
+@pytest.mark.parametrize("name", ["m.npz", "m.safetensors", "m.csv", "m.parquet"])
+def test_an_input_is_replaced_only_if_all_of_it_was_read(run, name):
+    run("w = arange(2); b = -w; w, b", "-o", name)
+    assert "would lose `b`" in run("w = 2*w; w", f"w={name}:w", "-o", name, status=1)
+    run("w = 2*w; w, b", f"w={name}:w", f"b={name}:b", "-o", name)
+    assert run("w - b", f"w={name}:w", f"b={name}:b") == "[0 3]\n"

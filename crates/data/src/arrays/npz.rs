@@ -7,16 +7,15 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::npy;
-use crate::input::choose;
 use crate::memory::Spool;
 use crate::{Array, Error, Named, Result};
 
-pub fn read(file: &Bytes, key: Option<&str>) -> Result<Array> {
+pub fn read(file: &Bytes, choose: impl FnOnce(&[String]) -> Result<usize>) -> Result<Array> {
     let damaged = |error| Error::damaged(format!("{error} (as a .npz archive)"));
     let mut archive = ZipArchive::new(Cursor::new(&file[..])).map_err(damaged)?;
     let names = archive.file_names().map(|name| name.map(|name| name.strip_suffix(".npy").unwrap_or(&name).to_owned()));
     let names = names.collect::<Result<Vec<_>, _>>().map_err(damaged)?;
-    let mut member = archive.by_index(choose(&names, key)?).map_err(damaged)?;
+    let mut member = archive.by_index(choose(&names)?).map_err(damaged)?;
     let start = member.data_start().filter(|_| member.compression() == CompressionMethod::Stored);
     let stored = start.and_then(|start| file.get(start as usize..)?.get(..member.size() as usize));
     let complain =

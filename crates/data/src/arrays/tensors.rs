@@ -8,7 +8,6 @@ use miniptx::{ArrayInfo, DType};
 use safetensors::tensor::{Metadata, TensorInfo};
 use safetensors::{Dtype, SafeTensors};
 
-use crate::input::choose;
 use crate::{Array, Error, Named, Result};
 
 #[rustfmt::skip]
@@ -19,10 +18,10 @@ const TYPES: [(DType, Dtype); 13] = [
     (DType::F64, Dtype::F64),
 ];
 
-pub fn read(file: &Bytes, key: Option<&str>) -> Result<Array> {
+pub fn read(file: &Bytes, choose: impl FnOnce(&[String]) -> Result<usize>) -> Result<Array> {
     let (header_bytes, contents) = SafeTensors::read_metadata(file).map_err(Error::damaged)?;
     let names = contents.offset_keys();
-    let tensor = contents.info(&names[choose(&names, key)?]).expect("the name is one of its own");
+    let tensor = contents.info(&names[choose(&names)?]).expect("the name is one of its own");
     let Some(&(dtype, _)) = TYPES.iter().find(|(_, theirs)| *theirs == tensor.dtype) else {
         return Err(Error::format(format!("the array has the type {}, which formulas lack", tensor.dtype)));
     };

@@ -4,15 +4,14 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::numbers::Numbers;
+use super::numbers::{reads_as_cell, reads_as_value};
 use super::records::Records;
-use crate::table::Kind;
 
 /// The first wins a tie.
 const DELIMITERS: [u8; 4] = *b",;\t|";
 
 /// The header is among this many records.
-const RECORDS_SEEN: usize = 100;
+pub const RECORDS_SEEN: usize = 100;
 
 pub struct Header {
     pub delimiter: u8,
@@ -40,44 +39,72 @@ impl Row {
     }
 
     fn is_data(&self) -> bool {
-        let kind = |cell: &String| Numbers::PLAIN.parse(cell.replace(',', ".").as_bytes()).map(|(kind, _)| kind);
-        self.cells.iter().all(|cell| kind(cell).is_ok())
-            && self.cells.iter().any(|cell| kind(cell) != Ok(Kind::Nothing))
+        self.cells.iter().all(|cell| reads_as_cell(cell.as_bytes()))
     }
+
+    fn is_title(&self) -> bool {
+        self.cells.iter().filter(|cell| !cell.is_empty()).count() < 2
+    }
+
+    /// Whether it is a further row of the table that `above` is in, whatever names its cells may spell.
+    fn continues(&self, above: &Row) -> bool {
+        let is_value = |cell: &String| reads_as_value(cell.as_bytes());
+        self.cells.len() == above.cells.len()
+            && (above.is_data() || !above.is_title())
+            && self.cells.iter().zip(&above.cells).any(|(own, above)| is_value(own) && is_value(above))
+    }
+}
+
+pub fn is_wanted(name: &str, wanted: &[&str]) -> bool {
+    wanted.iter().any(|wanted| wanted.trim().to_lowercase() == name.to_lowercase())
+}
+
+struct Candidate {
+    header: Header,
+    merit: (usize, bool, usize, usize),
+    /// Whether its delimiter is one that goes with decimal commas, and cuts every row alike.
+    cuts_all: bool,
 }
 
 /// The header that has most of the `wanted` names, and then the one that best fits the rows below it.
 pub fn find(text: &[u8], wanted: &[&str]) -> Option<Header> {
-    let candidates = DELIMITERS.into_iter().filter_map(|delimiter| best_for(sample(text), delimiter, wanted));
-    candidates.min_by_key(|(merit, _)| Reverse(*merit)).map(|(_, header)| header)
+    let [by_comma, others @ ..] = DELIMITERS.map(|delimiter| best_for(sample(text), delimiter, wanted));
+    // Commas are in names and numbers too, so they give way to a semicolon or a tab that fits.
+    let by_comma = by_comma.filter(|own| {
+        !others.iter().flatten().any(|other| other.cuts_all && other.header.place.start <= own.header.place.start)
+    });
+    let candidates = by_comma.into_iter().chain(others.into_iter().flatten());
+    candidates.min_by_key(|candidate| Reverse(candidate.merit)).map(|candidate| candidate.header)
 }
 
-fn best_for(text: &[u8], delimiter: u8, wanted: &[&str]) -> Option<((usize, bool, usize, usize), Header)> {
+fn best_for(text: &[u8], delimiter: u8, wanted: &[&str]) -> Option<Candidate> {
     let (mut records, mut rows) = (Records::new(text, 0..text.len(), delimiter), Vec::new());
     while let Some(record) = records.next().filter(|_| rows.len() < RECORDS_SEEN) {
         let row = Row { place: record.place.clone(), cells: record.fields().map(name).collect() };
-        rows.extend((row.width() > 0).then_some(row));
+        // `""` is how programs write the missing cell of one column.
+        rows.extend((row.width() > 0 || record.is_quoted && record.len() == 1).then_some(row));
     }
     let wanted: Vec<_> = wanted.iter().map(|name| name.trim().to_lowercase()).collect();
-    let found = |row: &Row| {
-        let cells: HashSet<_> = row.cells.iter().map(|cell| cell.to_lowercase()).collect();
-        wanted.iter().filter(|name| cells.contains(*name)).count()
+    let found = |at: usize| {
+        let cells: HashSet<_> = rows[at].cells.iter().map(|cell| cell.to_lowercase()).collect();
+        let is_within = at > 0 && rows[at].continues(&rows[at - 1]);
+        wanted.iter().filter(|name| !is_within && cells.contains(*name)).count()
     };
     // No row of numbers is ever skipped as a title, unless the wanted names come later.
     let first_data = rows.iter().position(Row::is_data).unwrap_or(rows.len()).max(1);
-    let merit = |&at: &usize| {
-        let is_no_title = rows[at].cells.iter().filter(|cell| !cell.is_empty()).count() > 1;
-        (found(&rows[at]), at < first_data, is_no_title, Reverse(at))
-    };
-    let at = (0..rows.len()).max_by_key(merit)?;
-    let (found, below) = (found(&rows[at]), &rows[at + 1..]);
-    let row = &rows[at];
-    let (place, cells): (_, Vec<String>) = match found > 0 || !row.is_data() {
+    let at = (0..rows.len()).max_by_key(|&at| (found(at), at < first_data, !rows[at].is_title(), Reverse(at)))?;
+    let (found, row, below) = (found(at), &rows[at], &rows[at + 1..]);
+    let (place, names): (_, Vec<String>) = match found > 0 || !row.is_data() {
         true => (row.place.clone(), row.cells[..row.width()].into()),
         false => (row.place.start..row.place.start, (1..=row.cells.len()).map(|number| number.to_string()).collect()),
     };
-    let fitting = below.iter().filter(|row| row.width() <= cells.len() && cells.len() <= row.cells.len()).count();
-    Some(((found, 2 * fitting >= below.len(), cells.len(), fitting), Header { delimiter, place, names: cells }))
+    let fitting = below.iter().filter(|row| row.width() <= names.len() && names.len() <= row.cells.len()).count();
+    let is_padding = row.cells.iter().any(|cell| cell.ends_with(','));
+    Some(Candidate {
+        merit: (found, 2 * fitting >= below.len(), names.len(), fitting),
+        cuts_all: delimiter != b'|' && names.len() > 1 && fitting == below.len() && !is_padding,
+        header: Header { delimiter, place, names },
+    })
 }
 
 /// Without padding, and the quotes that padding has hidden.

@@ -4,6 +4,7 @@ mod header;
 mod numbers;
 mod plain;
 mod records;
+mod spaced;
 mod write;
 
 use std::borrow::Cow;
@@ -36,6 +37,8 @@ pub struct Text {
     /// Empty if the file has none.
     header: Range<usize>,
     body: Range<usize>,
+    /// Where the last line that has a number starts. Only notes follow it.
+    last_figures: usize,
     /// Without the empty ones at the end.
     pub names: Vec<String>,
     numbers: Numbers,
@@ -51,8 +54,12 @@ impl Text {
             Some((encoding, _)) => to_utf8(&file, encoding)?,
             None => file,
         };
+        let bytes = spaced::with_tabs(&bytes, wanted)?.unwrap_or(bytes);
         let header::Header { delimiter, place, names } =
             header::find(&bytes, wanted).ok_or_else(|| Error::format("it has no rows"))?;
+        if !place.is_empty() {
+            refuse_numbers_as_names(&names, wanted)?;
+        }
         let rest = &bytes[place.end..];
         let is_break = |byte: &u8| matches!(byte, b'\r' | b'\n');
         // Spreadsheets leave rows of bare delimiters at the end, and some old programs Ctrl-Z.
@@ -62,13 +69,16 @@ impl Text {
             .map_or(first, |last| rest[last..].iter().position(is_break).map_or(rest.len(), |length| last + length));
         let end = end - usize::from(rest[first..end].ends_with(&[0x1a]));
         let body = place.end + first..place.end + end;
-        let numbers = Numbers::infer(decimal, delimiter, header::sample(&bytes[body.clone()]));
+        let is_read: Vec<_> = names.iter().map(|name| wanted.is_empty() || header::is_wanted(name, wanted)).collect();
+        let numbers = Numbers::infer(decimal, delimiter, header::sample(&bytes[body.clone()]), &is_read);
+        let last_figures = last_figures(&bytes, body.clone(), delimiter);
         Ok(Text {
             bytes,
             has_mark: mark.is_some(),
             delimiter,
             header: place,
             body,
+            last_figures,
             names,
             numbers,
             parts: OnceLock::new(),
@@ -120,7 +130,7 @@ impl Text {
             if record.len() != width || record.is_blank() || record.is_unclosed {
                 self.check_shape(&record)?;
             }
-            if record.place.end == self.body.end {
+            if record.place.end > self.last_figures {
                 self.check_last(&record)?;
             }
             visit(&record)?;
@@ -160,12 +170,14 @@ impl Text {
     #[cold]
     fn check_last(&self, record: &Record) -> Result<()> {
         let Some((column, label)) =
-            record.fields().map(<[u8]>::trim_ascii).enumerate().find(|(_, cell)| !cell.is_empty())
+            record.fields().map(<[u8]>::trim_ascii).enumerate().find(|(_, cell)| !numbers::reads_as_cell(cell))
         else {
             return Ok(());
         };
         let label = String::from_utf8_lossy(label.strip_suffix(b":").unwrap_or(label));
-        if !["total", "totals", "grand total", "sum"].contains(&&*label.to_lowercase()) {
+        let earlier = header::sample(&self.bytes[self.body.start..record.place.start]);
+        let is_category = column > 0 && memchr::memmem::find(earlier, label.as_bytes()).is_some();
+        if is_category || !["total", "totals", "grand total", "sum"].contains(&&*label.to_lowercase()) {
             return Ok(());
         }
         let (place, name) = (self.place(record), excerpt(&self.names[column]));
@@ -234,6 +246,29 @@ impl Text {
         };
         Ok(builders.into_iter().map(finish).collect())
     }
+}
+
+/// A first row of numbers that has the wanted one is taken for a header, unless that could also count the columns.
+fn refuse_numbers_as_names(names: &[String], wanted: &[&str]) -> Result<()> {
+    let is_position = |key: &&&str| key.parse().is_ok_and(|number: usize| (1..=names.len()).contains(&number));
+    match wanted.iter().find(is_position) {
+        Some(key) if names.iter().all(|name| numbers::reads_as_value(name.as_bytes())) => {
+            Err(Error::new("column", format!("`{key}` may be a name in the first row, or the number of a column"))
+                .help("give the columns names that are not numbers"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn last_figures(text: &[u8], body: Range<usize>, delimiter: u8) -> usize {
+    const MOST_NOTES: usize = 20;
+    let breaks = memchr::memchr2_iter(b'\n', b'\r', &text[body.clone()]).rev();
+    let starts = breaks.map(|at| body.start + at + 1).chain([body.start]);
+    let has_number = |&start: &usize| {
+        let mut records = Records::new(text, start..body.end, delimiter);
+        records.next().is_some_and(|record| record.fields().any(numbers::reads_as_value))
+    };
+    starts.take(2 * MOST_NOTES).find(has_number).unwrap_or(body.end)
 }
 
 fn to_utf8(mut file: &[u8], encoding: &'static Encoding) -> Result<Bytes> {

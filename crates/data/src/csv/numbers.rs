@@ -64,23 +64,30 @@ impl Refusal {
 /// How a table writes its numbers.
 #[derive(Clone, Copy)]
 pub struct Numbers {
-    /// The decimal mark, as far as the table shows it.
-    pub decimal: Option<Decimal>,
+    /// The decimal mark of the columns that are read, if the table leaves no doubt of it.
+    decimal: Option<Decimal>,
+    /// The mark for what is added to the table.
+    pub written: Decimal,
     /// Whether the user gave it. Only then is the other mark in 1,234 taken for a thousands separator.
     is_given: bool,
 }
 
 impl Numbers {
-    pub const PLAIN: Numbers = Numbers { decimal: Some(Decimal::Point), is_given: false };
+    pub const PLAIN: Numbers = Numbers { decimal: Some(Decimal::Point), written: Decimal::Point, is_given: false };
 
-    /// Looks in the `sample` for numbers that can be read in only one way.
-    pub fn infer(given: Option<Decimal>, delimiter: u8, sample: &[u8]) -> Numbers {
-        let (mut records, mut seen) = (Records::new(sample, 0..sample.len(), delimiter), [false; 2]);
-        while let Some(record) = records.next().filter(|_| given.is_none() && seen != [true; 2]) {
-            for cell in record.fields().filter_map(|field| str::from_utf8(field).ok()) {
-                let readings = [Decimal::Point, Decimal::Comma].map(|decimal| spelled_with(cell.trim(), decimal));
+    /// Looks in the `sample` for numbers that can be read in only one way. A column that is not read may hold dates or
+    /// lists, so it can confirm the mark that goes with the delimiter, but cannot overrule it.
+    pub fn infer(given: Option<Decimal>, delimiter: u8, sample: &[u8], is_read: &[bool]) -> Numbers {
+        let mut records = Records::new(sample, 0..sample.len(), delimiter);
+        let (mut seen, mut seen_in_read) = ([false; 2], [false; 2]);
+        while let Some(record) = records.next().filter(|_| given.is_none() && seen_in_read != [true; 2]) {
+            for (cell, is_read) in record.fields().zip(is_read) {
+                let cell = str::from_utf8(cell).unwrap_or_default().trim();
+                let readings = [Decimal::Point, Decimal::Comma].map(|decimal| spelled_with(cell, decimal));
                 if let [Some((Kind::Float, _)), None] | [None, Some((Kind::Float, _))] = readings {
-                    seen[usize::from(readings[0].is_none())] = true;
+                    let mark = usize::from(readings[0].is_none());
+                    seen[mark] = true;
+                    seen_in_read[mark] |= is_read;
                 }
             }
         }
@@ -89,7 +96,13 @@ impl Numbers {
             ([true, false], _) | (_, b',') | ([false, false], b'\t' | b'|') => Some(Decimal::Point),
             _ => None,
         });
-        Numbers { decimal, is_given: given.is_some() }
+        let is_usual = (delimiter == b';') == (decimal == Some(Decimal::Comma));
+        let is_sure = given.is_some() || is_usual || seen_in_read != [false; 2];
+        Numbers {
+            decimal: decimal.filter(|_| is_sure),
+            written: decimal.unwrap_or(Decimal::Comma),
+            is_given: given.is_some(),
+        }
     }
 
     /// A missing cell has the kind [`Kind::Nothing`].
@@ -122,9 +135,22 @@ impl Numbers {
         }
         match (own, spelled_with(text, decimal.other())) {
             (Some(own), Some(other)) if own != other => Err(Refusal::Ambiguous),
+            // Where `1.200.000` is a number, `1.500` may have been misread.
+            (None, Some(_)) if self.decimal.is_some() && text.contains(decimal.sign()) => Err(Refusal::Ambiguous),
             (own, other) => own.or(other).ok_or(Refusal::Text),
         }
     }
+}
+
+/// Whether the cell is a number with either decimal mark, a truth value, or missing.
+pub fn reads_as_cell(cell: &[u8]) -> bool {
+    let with = |decimal| Numbers { decimal: Some(decimal), written: decimal, is_given: true };
+    [Decimal::Point, Decimal::Comma].into_iter().any(|decimal| with(decimal).parse_any(cell).is_ok())
+}
+
+/// Whether the cell is a number with either decimal mark, or a truth value.
+pub fn reads_as_value(cell: &[u8]) -> bool {
+    reads_as_cell(cell) && !matches!(Numbers::PLAIN.parse_any(cell), Ok((Kind::Nothing, _)))
 }
 
 /// The number that `text` is if `decimal` is its mark. Its thousands may be set apart, by the other mark or a space.

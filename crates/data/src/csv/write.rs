@@ -131,6 +131,12 @@ impl Style {
             })?;
             let values =
                 if let DataType::Dictionary(_, values) = field.data_type() { values } else { field.data_type() };
+            let nulls = column.logical_nulls();
+            let is_lost = |row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) && spelling(row).is_none();
+            if values.is_temporal() && (0..column.len()).any(is_lost) {
+                let why = format!("the column `{}` has a time that no calendar shows", excerpt(field.name()));
+                return Err(Error::format(why).help("write Parquet or Arrow, or leave --append out"));
+            }
             spellings.push((spelling, values.is_numeric()));
         }
         for row in 0..batch.num_rows() {
@@ -149,7 +155,7 @@ pub fn write(mut out: impl Write, sheet: &Sheet, format: Format) -> Result<()> {
     let own_delimiter = text.map(|text| text.delimiter).filter(|&delimiter| delimiter != b'\t');
     let style = Style {
         delimiter: if format == Format::Tsv { b'\t' } else { own_delimiter.unwrap_or(b',') },
-        decimal: text.map_or(Decimal::Point, |text| text.numbers.decimal.unwrap_or(Decimal::Comma)),
+        decimal: text.map_or(Decimal::Point, |text| text.numbers.written),
         line_break: if text.is_some_and(|text| text.bytes[text.header.end..].starts_with(b"\r\n")) {
             b"\r\n"
         } else {

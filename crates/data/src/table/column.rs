@@ -79,8 +79,9 @@ impl Cells {
     pub fn of_elements(dtype: DType, elements: impl Iterator<Item = Option<Scalar>>) -> Cells {
         let (mut values, mut missing) = (arrow_buffer::MutableBuffer::new(0), Vec::new());
         for element in elements {
-            let bits = element
-                .map_or(0, |element| if element.dtype == dtype { element.bits } else { element.to_f64().to_bits() });
+            let bits = element.map_or(0, |element| {
+                if element.dtype == dtype || dtype.is_int() { element.bits } else { element.to_f64().to_bits() }
+            });
             match dtype.size() {
                 1 => values.push(bits as u8),
                 2 => values.push(bits as u16),

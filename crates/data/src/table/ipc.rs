@@ -71,10 +71,16 @@ impl File {
         let empty = RecordBatch::new_empty(self.schema.clone());
         take(0, arrow::cells(&empty, columns.iter().copied())?, 0.0)?;
         let count = Arc::<AtomicUsize>::default();
-        arrow::guarded(reader(&self.bytes, self.format, Some(columns.into()), count.clone())?).try_for_each(|batch| {
-            let (batch, done) = (batch?, count.load(Relaxed) as f64 / self.bytes.len() as f64);
-            take(batch.num_rows(), arrow::cells(&batch, 0..columns.len())?, done)
-        })
+        arrow::guarded(reader(&self.bytes, self.format, Some(columns.into()), count.clone())?).try_for_each(
+            |batch| {
+                let (batch, done) = (batch?, count.load(Relaxed) as f64 / self.bytes.len() as f64);
+                take(batch.num_rows(), arrow::cells(&batch, 0..columns.len())?, done)
+            },
+        )?;
+        if self.format == Format::ArrowStream && count.load(Relaxed) < self.bytes.len() {
+            return Err(Error::format("another Arrow stream follows the first").help("write their batches as one"));
+        }
+        Ok(())
     }
 }
 

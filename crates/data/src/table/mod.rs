@@ -5,6 +5,7 @@ mod column;
 pub mod ipc;
 pub mod parquet;
 mod sheet;
+mod times;
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -12,7 +13,7 @@ use std::sync::OnceLock;
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use bytes::Bytes;
-use miniptx::ArrayInfo;
+use miniptx::{ArrayInfo, DType};
 
 use self::column::Column;
 pub use self::column::{Cells, Kind};
@@ -107,7 +108,8 @@ impl Table {
 
     /// Its only column, or else all of them as a matrix.
     pub(crate) fn whole(&self, progress: Progress) -> Result<Array> {
-        let all: Vec<_> = (0..self.names.len()).collect();
+        let labels = self.row_labels();
+        let all: Vec<_> = (0..self.names.len()).filter(|&column| !labels.contains(&self.names[column])).collect();
         let pick = || format!("write FILE:KEY for one of the columns {}", listed(&self.names));
         let mut columns =
             self.read(&all, progress).map_err(|error| if all.len() > 1 { error.help(pick()) } else { error })?;
@@ -116,8 +118,13 @@ impl Table {
         }
         let mut joined = Column::new("all", 1)?;
         let (rows, dtypes) = (self.rows(), columns.iter().map(Array::dtype));
+        let fit_i64 = |dtype: DType| !dtype.is_float() && dtype != DType::U64;
         let dtype = dtypes
-            .reduce(|a, b| if a == b { a } else { miniptx::DType::F64 })
+            .reduce(|a, b| match a == b {
+                true => a,
+                false if fit_i64(a) && fit_i64(b) => DType::I64,
+                false => DType::F64,
+            })
             .ok_or_else(|| Error::format("it has no columns"))?;
         for column in &columns {
             for start in (0..rows).step_by(1 << 16) {
@@ -128,6 +135,23 @@ impl Table {
             }
         }
         Ok(by_columns(joined.finish()?, [rows, columns.len()]))
+    }
+
+    /// The columns in which pandas has stored its index.
+    fn row_labels(&self) -> Vec<String> {
+        let schema = match &self.contents {
+            Contents::Text(_) => return Vec::new(),
+            Contents::Parquet(file) => file.schema(),
+            Contents::Ipc(file) => &file.schema,
+        };
+        let notes = schema.metadata().get("pandas").and_then(|text| serde_json::from_str(text).ok());
+        let notes: serde_json::Value = notes.unwrap_or_default();
+        notes["index_columns"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|name| name.as_str().map(Into::into))
+            .collect()
     }
 
     pub(crate) fn rows(&self) -> usize {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{Schema, SchemaRef};
 use bytes::Bytes;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::arrow::{ArrowSchemaConverter, ProjectionMask, add_encoded_arrow_schema_to_metadata};
 use parquet::basic::Compression;
@@ -17,7 +17,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::types::{ColumnPath, Type, TypePtr};
 
-use super::{Batches, Cells, Contents, Kept, Part, Sheet, arrow};
+use super::{Batches, Cells, Contents, Kept, Part, Sheet, arrow, times};
 use crate::error::decode;
 use crate::parallel::in_order;
 use crate::{Error, Named, Result};
@@ -33,6 +33,11 @@ pub struct File {
 impl File {
     pub fn open(bytes: Bytes) -> Result<File> {
         let metadata = decode(|| ArrowReaderMetadata::load(&bytes, Default::default()).map_err(Error::damaged))?;
+        let Some(schema) = times::with_long_range(metadata.schema(), metadata.parquet_schema()) else {
+            return Ok(File { bytes, metadata });
+        };
+        let options = ArrowReaderOptions::new().with_schema(schema);
+        let metadata = ArrowReaderMetadata::try_new(metadata.metadata().clone(), options).map_err(Error::damaged)?;
         Ok(File { bytes, metadata })
     }
 
@@ -134,6 +139,7 @@ pub fn write(out: impl Write + Send, sheet: &Sheet) -> Result<()> {
     let (schema, arrays) = sheet.as_arrow()?;
     let copied =
         sheet.kept.and_then(|table| if let Contents::Parquet(file) = &table.contents { Some(file) } else { None });
+    let schema = if copied.is_some() { schema } else { times::storable_schema(&schema)? };
     // Computed numbers seldom repeat, so a dictionary of them only takes time.
     let plain = sheet.columns.iter().map(|column| ColumnPath::new(vec![column.name.clone()]));
     let properties = WriterProperties::builder()
@@ -152,7 +158,10 @@ pub fn write(out: impl Write + Send, sheet: &Sheet) -> Result<()> {
     let root = Type::group_type_builder("schema").with_fields([old_fields, encoder.root.get_fields()].concat()).build();
     let mut writer = SerializedFileWriter::new(out, Arc::new(root.map_err(failed)?), properties).map_err(failed)?;
 
-    let encode = |columns: &[Named], part: Part| encoder.encode(&arrays(columns, part)?).map_err(failed);
+    let encode = |columns: &[Named], part: Part| {
+        let storable: Vec<_> = arrays(columns, part)?.iter().map(times::storable).collect::<Result<_>>()?;
+        encoder.encode(&storable).map_err(failed)
+    };
     let mut add_group = |chunks: Vec<ArrowColumnChunk>| {
         let number = writer.flushed_row_groups().len();
         let mut group = writer.next_row_group()?;
