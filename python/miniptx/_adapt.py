@@ -36,8 +36,8 @@ def call(formula: Formula, values: list[Any], device: str, order: str) -> Any:
     if chunked:
         from . import _dask
 
-        lazy = [label(result) for result in _dask.call(formula, operands, device)]
-        return lazy[0] if len(lazy) == 1 else tuple(lazy)
+        lazy = _dask.call(formula, operands, device)
+        return tuple(map(label, lazy)) if type(lazy) is tuple else label(lazy)
     adopt = _gather([operand for operand in given if type(operand.value) not in (bool, int, float)])
 
     outcome = formula._run([operand.value for operand in operands], device, order)
@@ -52,6 +52,8 @@ def _plain(operand: Operand) -> Any:
     name, value = operand.name, operand.value
     if _has_mask(value):
         raise Error(f"`{name}` is a masked array, and its mask would be lost; pass `{name}.filled(np.nan)`")
+    if _has_nulls(value):
+        raise Error(f"`{name}` has missing values, which would be lost; fill them first, with NaN if you like")
     if isinstance(value, np.ndarray):
         if hasattr(value, "unit") or hasattr(value, "units"):
             raise Error(f"`{name}` has a unit, which would be lost; pass its magnitude")
@@ -70,6 +72,14 @@ def _plain(operand: Operand) -> Any:
     if array.dtype.kind in "OSU" and array.ndim == 0:
         raise Error(f"`{name}` is a {type(value).__name__}; an input is an array or a number")
     return array
+
+
+def _has_nulls(value: Any) -> bool:
+    if is_instance(value, "pandas.api.extensions", "ExtensionArray"):
+        return bool(value.isna().any())
+    if is_instance(value, "polars", "Series"):
+        return bool(value.null_count())
+    return is_instance(value, "pyarrow", "ChunkedArray") and value.null_count > 0
 
 
 def _has_mask(value: Any) -> bool:

@@ -76,8 +76,8 @@ class _Job:
             raise
 
 
-def call(formula: Formula, operands: "list[Operand]", device: str) -> list[Any]:
-    """A lazy array for each result."""
+def call(formula: Formula, operands: "list[Operand]", device: str) -> Any:
+    """The result as a lazy array, or a tuple of them."""
     if any(operand.is_out for operand in operands):
         raise Error("a call on Dask arrays is lazy, so it takes no `out`; store its result with `dask.array.store`")
     arrays = {k: _as_dask(each) for k, each in enumerate(operands) if hasattr(each.value, "shape")}
@@ -89,10 +89,11 @@ def call(formula: Formula, operands: "list[Operand]", device: str) -> list[Any]:
     model = next(each.value._meta for each in operands if isinstance(each.value, da.Array))
     graph = _Graph(job, tokenize(formula.__getnewargs__(), device, names), model)
     kinds, stages = job.partition.results, job.partition.stages
+    pack: Any = tuple if job.partition.gives_tuple else operator.itemgetter(0)
 
     if stages is None:
         whole = [(array.rechunk(-1), [(0, length) for length in array.shape]) for array in arrays.values()]
-        return graph.in_one_task(whole, kinds)
+        return pack(graph.in_one_task(whole, kinds))
     results: dict[int, Any] = {}
     for number, (shape, cuts, gives) in enumerate(stages):
         edges = [[0, *inner, length] for inner, length in zip(cuts, shape, strict=True)]
@@ -115,7 +116,7 @@ def call(formula: Formula, operands: "list[Operand]", device: str) -> list[Any]:
                 name=f"miniptx-{join}",
                 meta=parts._meta,
             )
-    return [results[position] for position in range(len(kinds))]
+    return pack([results[position] for position in range(len(kinds))])
 
 
 def _as_dask(operand: "Operand") -> Any:
@@ -186,7 +187,7 @@ class _Graph:
         if dtype == "bfloat16":
             raise Error("Dask arrays have no type bf16; cast the result, as in `f32(...)`")
         meta = np.empty_like(self.model, dtype, shape=(0,) * len(chunks))
-        if count == 1 and not whole:
+        if count == 1 and not whole and not self.job.partition.gives_tuple:
             return da.Array(layers, source, chunks, meta=meta)
         name = f"miniptx-result-{tokenize(source, number)}"
         tasks: dict[Any, Any] = {}

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, overload
 
 from ._errors import Error
@@ -114,9 +114,13 @@ class JitFunction:
         inputs.update(arguments)
         return variant[0], variant[1], inputs
 
-    def __reduce__(self) -> str:
-        """It pickles by name, as a function does."""
-        return self.__qualname__
+    def __get__(self, owner: object, kind: type | None = None) -> Any:
+        return self if owner is None else MethodType(self, owner)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """It pickles by name, as a function does. One that has no such name is left to cloudpickle."""
+        is_local = "<" in self.__qualname__
+        return (JitFunction, (self.__wrapped__, *self._options)) if is_local else self.__qualname__
 
     def __repr__(self) -> str:
         return f"<miniptx.jit function {self.__qualname__}>"

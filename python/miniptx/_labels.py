@@ -1,5 +1,6 @@
 """pandas and xarray objects: their labels are checked, taken off, and put back on results of the same shape."""
 
+import itertools
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -80,7 +81,11 @@ def _strip_xarray(operands: "list[Operand]") -> Callable[[Any], Any]:
         array = operand.value
         coords = coords.merge(array.coords).coords
         data = array.transpose(*(dim for dim in sizes if dim in array.dims)).data
-        operand.value = data[(*(slice(None) if dim in array.dims else None for dim in sizes), ...)]
+        # Broadcasting supplies the leading axes.
+        axes = itertools.dropwhile(
+            lambda axis: axis is None, [slice(None) if dim in array.dims else None for dim in sizes]
+        )
+        operand.value = data[(*axes, ...)]
 
     def label(result: Any) -> Any:
         if result.shape != tuple(sizes.values()):

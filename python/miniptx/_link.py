@@ -22,6 +22,7 @@ from ._source import FunctionSource, Reference
 
 _Getter = Callable[[], Any]
 _UNBOUND = object()
+_IDLE_METHODS = {"__repr__", "__str__", "__format__", "__hash__", "__annotate__", "__annotate_func__"}
 
 
 @dataclass
@@ -126,8 +127,20 @@ def _read_attribute(get: _Getter, name: str) -> Any:
 
 
 def _methods(record: type) -> dict[str, FunctionType]:
-    functions = {name: value for name, value in vars(record).items() if isinstance(value, FunctionType)}
-    return {name: value for name, value in functions.items() if not name.startswith("_")}
+    """The public ones. Any that would change what a tuple does is among them, for the formula to refuse."""
+    members = {name: value for base in reversed(record.__mro__) for name, value in vars(base).items()}
+    members |= {"__new__": record.__new__}
+    methods = {}
+    for name, member in members.items():
+        if isinstance(member, property) and name in members["_fields"]:
+            raise Error(f"a property hides the field `{name}` of `{record.__name__}`; give it another name")
+        method = member.__wrapped__ if isinstance(member, JitFunction) else member
+        is_special = name.startswith("__") and name not in _IDLE_METHODS
+        if isinstance(method, FunctionType) and (is_special or not name.startswith("_")):
+            home = method.__globals__.get("__name__", "")
+            if home not in ("collections", "typing") and not home.startswith("namedtuple_"):
+                methods[name] = method
+    return methods
 
 
 class _Linker:
@@ -144,6 +157,7 @@ class _Linker:
         is_definition = _is_definition(value)
         key = value if is_definition else key
         if key not in self.bindings:
+            self.library_names.update(filter(None, [_library_name(value)]))
             # What a definition evaluates has to come before it. What its body names may come anywhere.
             if is_definition:
                 for function in _methods(value).values() if isinstance(value, type) else [value]:
@@ -171,10 +185,11 @@ class _Linker:
 
     def read(self, function: FunctionType) -> None:
         source = self.sources[function] = FunctionSource(function)
-        self.linked.watched.append((partial(getattr, function, "__code__"), function.__code__))
+        for attribute in ("__code__", "__defaults__"):
+            self.linked.watched.append((partial(getattr, function, attribute), getattr(function, attribute)))
         for node, value in source.defaults():
             name = node.id if isinstance(node, ast.Name) else "default"
-            self.bind(value, name, partial(lambda value: value, value), node).uses.append((source, node))
+            self.bind(value, name, partial(lambda value: value, value), (function, node)).uses.append((source, node))
         self.unfollowed.append(source)
 
     def follow_references(self) -> None:

@@ -93,12 +93,16 @@ class FunctionSource:
                 pending.extend(ast.iter_child_nodes(node))
 
     def defaults(self) -> Iterator[tuple[ast.expr, Any]]:
-        """Each default that is not a literal, with the value that Python gave it when it defined the function."""
+        """Each default that is not the literal that it spells, with the value that the function holds."""
         arguments, keyword_values = self.node.args, self.function.__kwdefaults__ or {}
         pairs = list(zip(arguments.defaults, self.function.__defaults__ or (), strict=False))
         for parameter, default in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True):
             pairs += [(default, keyword_values[parameter.arg])] if default else []
-        return ((node, value) for node, value in pairs if not isinstance(node, ast.Constant))
+        return (
+            (node, value)
+            for node, value in pairs
+            if not isinstance(node, ast.Constant) or repr(node.value) != repr(value)
+        )
 
     def replace(self, node: ast.expr, text: str) -> None:
         self._edits.append((node.lineno, node.col_offset, node.end_lineno or 0, node.end_col_offset or 0, text))

@@ -168,3 +168,10 @@ def test_a_worker_may_be_killed_midway(client, tmp_path):
     got = miniptx.evaluate(SOFTMAX, x=centred).compute(scheduler=client)
     assert mark.exists()
     assert_same(got, miniptx.evaluate(f"x = x - mean(x, axis=0); {SOFTMAX}", WHOLE))
+
+
+@pytest.mark.parametrize("text", ["(x + 1,)", "(sum(x) + x[:1],)"])
+def test_a_tuple_of_one_result_stays_a_tuple(text):
+    [lazy] = miniptx.evaluate(text, x=da.ones(4, chunks=2))
+    [eager] = miniptx.evaluate(text, x=np.ones(4))
+    assert lazy.compute().tolist() == eager.tolist()

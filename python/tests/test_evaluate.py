@@ -161,3 +161,8 @@ def test_the_functions_of_numexpr_agree_with_it():
     calls = [f"{name}(x)" for name in unary.split()] + [f"{name}(x, y)" for name in binary.split()]
     for text in [*calls, "arccosh(y)", "where(x > 0.5, x, y)", "sum(x, axis=0)"]:
         np.testing.assert_allclose(evaluate(text, scope), numexpr.evaluate(text, scope), rtol=1e-14, err_msg=text)
+
+
+def test_a_structured_array_gives_its_fields_and_leaves_other_names():
+    table, height = np.array([(1.0,), (2.0,)], [("r", "f8")]), 3
+    assert miniptx.evaluate("pi * r * height", table).tolist() == [np.pi * height, np.pi * 2 * height]

@@ -9,6 +9,7 @@ from math import sin as sine
 from types import SimpleNamespace
 from typing import NamedTuple
 
+import cloudpickle
 import numpy as np
 import numpy as xp
 import pytest
@@ -207,3 +208,67 @@ def test_a_function_imported_from_linalg():
         return norm(x, axis=1)
 
     assert_same(lengths(np.array([[3.0, 4.0], [5.0, 12.0]])), [5.0, 13.0])
+
+
+def test_functions_from_one_definition_keep_their_own_defaults():
+    double, triple = [
+        lambda x, k=k: x * k  # Each is the same code.
+        for k in (2, 3)
+    ]
+
+    def shift(x, by=1):
+        return x + by
+
+    @miniptx.jit
+    def all_three(x):
+        return double(x), triple(x), shift(x)
+
+    assert np.array(all_three(np.ones(1))).tolist() == [[2], [3], [2]]
+    shift.__defaults__ = (7,)
+    assert all_three(np.ones(1))[2].tolist() == [8]
+
+
+class Scaled(Point):
+    def twice(self):
+        return 2 * self.norm()
+
+    def __repr__(self):
+        return "a point"
+
+
+class Compared(Point):
+    def __eq__(self, other):
+        return self.x == other.x
+
+
+class Doubled(Point):
+    def __new__(cls, x, y):
+        return super().__new__(cls, 2 * x, y)
+
+
+def test_a_record_has_all_its_methods_or_is_refused():
+    @miniptx.jit
+    def length(x, kind):
+        return kind(x, 4.0).twice()
+
+    assert length(np.array([3.0]), Scaled).tolist() == [Scaled(3.0, 4.0).twice()]
+    for kind in [Compared, Doubled]:
+        with pytest.raises(miniptx.FormulaError, match="special methods"):
+            length(np.array([3.0]), kind)
+
+
+def test_a_tuple_of_one_result_stays_a_tuple():
+    @miniptx.jit
+    def powers(x, n):
+        return tuple(x**k for k in range(1, n + 1))
+
+    [first] = powers(np.array([2.0, 3.0]), 1)
+    assert first.tolist() == [2, 3]
+
+
+def test_a_local_function_goes_through_cloudpickle():
+    @miniptx.jit
+    def amplify(x):
+        return GAIN * x
+
+    assert pickle.loads(cloudpickle.dumps(amplify))(np.ones(1)).tolist() == [2]

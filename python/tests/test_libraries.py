@@ -120,3 +120,17 @@ def test_any_exporter_of_dlpack():
             return 1, 0
 
     assert_same(evaluate("x + 1", x=Exporter()), ramp(4) + 1)
+
+
+def test_an_xarray_of_lower_rank_keeps_its_rank(xr):
+    a, w = xr.DataArray([[1.0, 2, 3], [4, 5, 6]], dims=["y", "x"]), xr.DataArray([1.0, 10, 100], dims="x")
+    assert miniptx.evaluate("sum(a * w) / len(w)", a=a, w=w) == 325
+
+
+def test_nulls_outside_a_table_are_refused_too(pd):
+    for values in [
+        pd.array([2**53 + 1, None], dtype="Int64"),
+        pytest.importorskip("pyarrow").chunked_array([[1, None]]),
+    ]:
+        with pytest.raises(miniptx.Error, match="missing values"):
+            miniptx.evaluate("x + 1", x=values)

@@ -50,8 +50,8 @@ pub fn report(plan: &Plan, arch: u32, pieces: &Pieces, listing: &Listing, usage:
 
 fn without_kernels(plan: &Plan) -> Plan {
     let (graph, buffers, sample) = (plan.graph.clone(), plan.buffers.clone(), plan.sample.clone());
-    let (results, checks, steps, names, source_map) = Default::default();
-    Plan { graph, buffers, sample, results, checks, steps, names, source_map }
+    let (results, gives_tuple, checks, steps, names, source_map) = Default::default();
+    Plan { graph, buffers, sample, results, gives_tuple, checks, steps, names, source_map }
 }
 
 fn strategy(kernel: &Kernel) -> String {

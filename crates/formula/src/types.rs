@@ -164,7 +164,13 @@ pub(crate) fn kind_letter(dtype: DType) -> &'static str {
 
 /// The type that NumPy spells as a kind and a count of bytes, like `"f4"`.
 pub(crate) fn coded_type(code: &str) -> Option<Type> {
-    let code = code.trim_start_matches(['<', '=', '|']);
+    let code = match code.trim_start_matches(['<', '=', '|']) {
+        "e" => "f2",
+        "f" => "f4",
+        "d" => "f8",
+        "?" => "b1",
+        code => code,
+    };
     let has_code = |&dtype: &DType| dtype != DType::Bf16 && code == format!("{}{}", kind_letter(dtype), dtype.size());
     DType::ELEMENTS.into_iter().find(has_code).map(Type::strong)
 }

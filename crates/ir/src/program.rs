@@ -121,6 +121,8 @@ pub struct Program<Work = Vec<Nest>> {
     pub buffers: Vec<Buffer>,
     /// The buffers that hold the results, in order.
     pub results: Vec<BufferId>,
+    /// Whether the source gives its results as a tuple, which for a single one their number does not tell.
+    pub gives_tuple: bool,
     pub checks: Vec<Check>,
     pub steps: Vec<Step<Work>>,
     pub sample: Sample,
@@ -163,8 +165,8 @@ impl Program {
         let has_matrices = positions.filter_map(|position| call.array(position)).any(|array| array.shape.len() >= 2);
         let (guards, guarded, values, sizes) = Default::default();
         let sample = Sample { call, guards, guarded, values, sizes, has_matrices };
-        let (graph, buffers, results, checks, steps, names, source_map) = Default::default();
-        Program { graph, buffers, results, checks, steps, sample, names, source_map }
+        let (graph, buffers, results, gives_tuple, checks, steps, names, source_map) = Default::default();
+        Program { graph, buffers, results, gives_tuple, checks, steps, sample, names, source_map }
     }
 
     /// The effect of every nest.
@@ -195,8 +197,8 @@ impl<Work> Program<Work> {
 
     /// The same program with other steps.
     pub fn with_steps<New>(self, steps: Vec<Step<New>>) -> Program<New> {
-        let Program { graph, buffers, results, checks, sample, names, source_map, .. } = self;
-        Program { graph, buffers, results, checks, steps, sample, names, source_map }
+        let Program { graph, buffers, results, gives_tuple, checks, sample, names, source_map, .. } = self;
+        Program { graph, buffers, results, gives_tuple, checks, steps, sample, names, source_map }
     }
 
     pub fn add_buffer(&mut self, name: &str, dtype: DType, shape: &[Id], storage: Storage) -> BufferId {

@@ -99,6 +99,7 @@ pub fn run<'py>(
     let route = Route { device, memory, order: if is_lent { Order::RowMajor } else { order } };
     let launch = formula.prepare(call, route).map_err(convert)?;
 
+    let gives_tuple = launch.plan().gives_tuple;
     let mut results = SmallVec::<Object, 2>::new();
     let mut addresses = SmallVec::<usize, 2>::new();
     {
@@ -125,7 +126,11 @@ pub fn run<'py>(
         };
         outcome.map_err(|error| raised.take().unwrap_or_else(|| convert(error)))
     })?;
-    if results.len() == 1 { Ok(results.swap_remove(0)) } else { Ok(PyTuple::new(py, results)?.into_any()) }
+    if results.len() == 1 && !gives_tuple {
+        Ok(results.swap_remove(0))
+    } else {
+        Ok(PyTuple::new(py, results)?.into_any())
+    }
 }
 
 fn parse_order(order: &str, call: &Call) -> PyResult<Order> {

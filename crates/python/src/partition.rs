@@ -42,6 +42,11 @@ impl Partition {
     }
 
     #[getter]
+    fn gives_tuple(&self) -> bool {
+        self.inner.gives_tuple()
+    }
+
+    #[getter]
     fn results(&self) -> Vec<(String, Vec<usize>)> {
         self.inner.results().iter().map(|result| (long_name(result.dtype), result.shape.to_vec())).collect()
     }

@@ -31,16 +31,22 @@ impl Name {
         let py = mapping.py();
         let get = |key: &Py<PyString>| match mapping.cast_exact::<PyDict>() {
             Ok(dict) => dict.get_item(key),
-            Err(_) => mapping
-                .get_item(key)
-                .map(Some)
-                .or_else(|error| if error.is_instance_of::<PyKeyError>(py) { Ok(None) } else { Err(error) }),
+            Err(_) => mapping.get_item(key).map(Some).or_else(|error| {
+                if error.is_instance_of::<PyKeyError>(py) || lacks(mapping, key) { Ok(None) } else { Err(error) }
+            }),
         };
         match (get(&self.written)?, &self.normalized) {
             (None, Some(normalized)) => get(normalized),
             (found, _) => Ok(found),
         }
     }
+}
+
+/// Whether a table has no such column. Polars and NumPy's structured arrays have errors of their own for that.
+#[cold]
+fn lacks(table: &Object, name: &Py<PyString>) -> bool {
+    let fields = table.getattr("dtype").and_then(|dtype| dtype.getattr("names"));
+    fields.as_ref().unwrap_or(table).contains(name).is_ok_and(|has| !has)
 }
 
 /// Where to look, in order.

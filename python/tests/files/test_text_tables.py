@@ -77,6 +77,13 @@ def test_any_saving_gives_the_clean_result(run, saving):
         ("a_,b\n1,2\n", "write `a_`"),
         ("n,a\nx,2\nTotal,2\n", "row 3, column `n`: `Total` seems to begin a row of totals"),
         ("1,2\n3,4\n", "first row holds numbers"),
+        ("n,a\nx,2\nTotal,2\nSource: survey,\n", "row 3, column `n`: `Total` seems"),
+        ("k,n,a\n1,x,2\n2,Total,2\n", "row 3, column `n`: `Total` seems"),
+        ("a,b\n1.500,3\n1.200.000,5\n", "row 3, column `a`: `1.200.000` may have"),
+        ("date;a\n01.03;1.500\n02.03;950\n", "row 2, column `a`: `1.500` may have"),
+        ('sizes,a\n"8,10","1,500"\n"12,14",950\n', "row 2, column `a`: `1,500` may have"),
+        ("k,unit a\nx,1\na,2\n3,3\n", "no column `a`"),
+        ("A, kg;name\n71,5;x\n80,25;y\n", "no column `a`"),
     ],
 )
 def test_what_is_unclear_is_refused_by_name(run, text, words):
@@ -135,6 +142,59 @@ def test_a_file_without_a_key_is_a_vector_or_a_matrix(run):
 
 
 @pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("1,5;2,5\n3,5;4,5\n", "1.5,2.5 3.5,4.5"),
+        ("1,5\t2,5\n3,5\t4,5\n", "1.5,2.5 3.5,4.5"),
+        ("1;2,5\n", "1.0,2.5"),
+        ('"1,234.5",2\n3,4\n', "1234.5,2.0 3.0,4.0"),
+        ("NA\n1\n2\n", '"" 1 2'),
+        ('""\n1\n2\n', '"" 1 2'),
+        ("12 250\n7 30\n", "12,250 7,30"),
+        ("# a b\r\n 1.5e+00  -2\r\n  3 4\r\n", "1.5,-2.0 3.0,4.0"),
+        ("# made by a script\n1 2\n3 4\n", "1,2 3,4"),
+        ("price\n12 250\n7 300\n", "12250 7300"),
+        ("12 250\n950\n", "12250 950"),
+        ("10\t20\n12\t 9\n13\t 8\n", "10,20 12,9 13,8"),
+        ("1   ,2   \n4   ,5   \n", "1,2 4,5"),
+        ("a,b\n1, 2\n3, 4\n", "1,2 3,4"),
+    ],
+)
+def test_no_row_or_column_of_a_whole_file_is_lost(run, text, rows):
+    assert run("x", "x=" + write(text), "-o", "-").split()[1:] == rows.split()
+
+
+def test_spaces_may_part_columns_or_thousands(run):
+    np.savetxt("t.txt", [[12, 250], [7, 300]], fmt="%d", header="a b")
+    assert run("a + b", "t.txt") == "[262 307]\n"
+    assert "`12 250` may be one number or 2" in run("x", "x=" + write("12 250\n7 300\n"), status=1)
+    assert run("`unit price`", write("unit price\n12 250\n")) == "[12250]\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Source,a bank,\ncountry,2022,x\nA,1,1\nB,3,2\n",
+        "year,sex,x\n2020,Total,1\n2021,Total,2\n",
+        "id,high|low,x\n1,120|80,1\n2,130|85,2\n",
+    ],
+)
+def test_what_only_looks_suspect_is_read(run, text):
+    assert run("x", write(text)) == "[1 2]\n"
+
+
+def test_a_row_that_is_partly_numbers_is_no_title(run):
+    assert "is not a number" in run("x", "x=" + write("a b\n1.0 -\n3.0 3.5\n4.0 5.5\n"), status=1)
+
+
+def test_a_number_as_a_key_takes_no_row_of_data_for_the_header(run):
+    name = write("0,5\n1,6\n2,7\n")
+    assert (run("x", f"x={name}:1"), run("x", f"x={name}:2")) == ("[0 1 2]\n", "[5 6 7]\n")
+    assert run("x", "x=" + write("2019,2020\n1,2\n") + ":2020") == "[2]\n"
+    assert "or the number of a column" in run("x", "x=" + write("1,5\n2,6\n") + ":1", status=1)
+
+
+@pytest.mark.parametrize(
     ("formula", "printed"),
     [
         ("a + b", "[-- -- 11  6]"),
@@ -147,6 +207,13 @@ def test_a_file_without_a_key_is_a_vector_or_a_matrix(run):
         ("argmin(a), argmax(a < 0), argmin(x * inf), all(a > 0), a @ b, x @ x", "1 1 0 True 38 8.75"),
         ("sum(e), mean(e), min(e), nanmax(e), std(e), argmax(e), isnan(mean(e))", "0.0 -- -- -- -- -- True"),
         ("a - mean(a), a[1:] - a[:-1], b[a - 2]", "[ -- -1.  1.  0.] [--  2 -1] [-- --  2  6]"),
+        ("average(a, weights=b), average(e, weights=b), cov(a), cov(a, b)[0], cov(e)", "4.75 -- 1.0 [0.5 2. ] --"),
+        ("corrcoef(a, 2*a + 0*x)[0, 1] > 0.999, trapezoid(a), trapezoid(a[1:])", "True -- 8.5"),
+        (
+            "convolve(a, [1, 1]), isin(a, [3]), tensordot(a, 2, 0)",
+            "[-- --  8  9  4] [   --  True False False] [--  6 10  8]",
+        ),
+        ("nanargmax([x, e], axis=0), interp([1, 2], [1, 2, 3, 4], x)", "[ 0 --  0  0] [0.5  --]"),
         ("n = 0\nwhile a != 3:\n    a -= 1\n    n += 1\nn", "[--  0  2  1]"),
         ("for k in range(100):\n    a = roll(a, 1) + 1\nroll(a, 1)", "[104  -- 103 105]"),
     ],
@@ -157,7 +224,7 @@ def test_missing_cells(run, device, formula, printed):
 
 
 def test_a_last_row_of_missing_cells_reads_back(run):
-    run("a, b", write("a,b,note\n1,2,x\n,,y\n"), "-o", "t.csv")
+    run("a, b", write("a,b,note\n1,2,x\n,,y\n", "in.csv"), "-o", "t.csv")
     assert run("a + b", "t.csv") == "[ 3 --]\n"
 
 

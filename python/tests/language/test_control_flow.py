@@ -1,5 +1,7 @@
 """Functions, branches and loops against the same source run by Python."""
 
+import contextlib
+import itertools
 import random
 from typing import NamedTuple
 
@@ -150,3 +152,68 @@ def test_assertions():
     for text in ["assert x > 0; sum(x)", "def f(x): assert x > 0\nf(x); 1", "for i in range(3): assert x + i != 0\nx"]:
         assert trap_of(text, x=x).code == "assert"
     assert miniptx.evaluate("if x > 0: assert x == 4\nx", x=x).tolist() == x.tolist()
+
+
+CHANGING_SHAPES = programs("changing_shapes.txt")
+
+
+@pytest.mark.parametrize("number", range(len(CHANGING_SHAPES)))
+def test_one_path_for_all_elements_keeps_pythons_shapes(number):
+    for n in [0, 1, 3]:
+        inputs = {"m": np.arange(12.0).reshape(3, 4), "v": np.array([1.0, 2, 3, 5]), "n": n, "flag": n == 1}
+        assert_like_numpy(CHANGING_SHAPES[number], **inputs)
+
+
+def random_reshaping(rng):
+    def value():
+        x, y = rng.choice("abc"), rng.choice("abcmv")
+        moved = [f"{y}[None]", f"{y}.T", f"append({x}, 1.0)", f"{x} + size({y})", f"sum({y})", "m[1]"]
+        return rng.choice([f"{x} + {y}", f"{y} * 0.5", y, *moved])
+
+    def block(depth, counter):
+        lines = []
+        for _ in range(rng.randint(1, 2)):
+            kind, k = rng.choice(["set", "set", *["if", "for", "while"] * (depth < 2)]), f"k{depth}"
+            if kind == "set":
+                lines.append(f"{rng.choice('abc')} = {value()}")
+                continue
+            head = {
+                "if": [f"if {rng.choice(['flag', 'sum(a) > 20', f'{counter} == 1'])}:"],
+                "for": [f"for {k} in range(n):"],
+                "while": [f"{k} = 0", f"while {k} < n:", f"  {k} += 1"],
+            }
+            lines += head[kind] + ["  " + line for line in block(depth + 1, counter if kind == "if" else k)]
+        return lines
+
+    starts = [f"{name} = {rng.choice(['m', 'v', 'v[:0]', 'v[:1]', 'sum(v)'])}" for name in "abc"]
+    return "\n".join([*starts, *block(0, "n"), "sum(a), b, c"])
+
+
+def test_random_changes_of_shape_are_like_numpys_or_refused():
+    agreed = 0
+    for seed, n in itertools.product(range(300), [0, 1, 3]):
+        inputs = {"m": np.arange(9.0).reshape(3, 3), "v": np.array([1.0, 2, 4]), "n": n, "flag": n == 1}
+        with contextlib.suppress(miniptx.FormulaError, ValueError):
+            assert_like_numpy(random_reshaping(random.Random(seed)), 1e-12, **inputs)
+            agreed += 1
+    assert agreed > 600
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "if m.max() > 0: m = m.mean(axis=0)\nm.sum()",
+        "m.sum() if m.max() > 0 else m",
+        "while m.max() > 1:\n  m = m / 2\n  if m.max() < 3: m = m[0]\nm.sum()",
+    ],
+)
+def test_a_shape_that_the_data_would_choose_is_refused(text):
+    with pytest.raises(miniptx.FormulaError, match="different shapes"):
+        miniptx.evaluate(text, m=np.arange(12.0).reshape(3, 4))
+
+
+def test_paths_broadcast_where_nothing_can_tell_or_a_number_fills_the_shape():
+    x = np.array([1.0, 3.0])
+    assert miniptx.evaluate("x**k if k else 1.0", x=x, k=0).tolist() == [1, 1]
+    assert miniptx.evaluate("x / x.min() if x.min() > 1 else 0", x=x).tolist() == [0, 0]
+    assert miniptx.evaluate("x.max() > 2 or x > 2", x=x).tolist() == [True, True]

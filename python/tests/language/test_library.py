@@ -37,6 +37,34 @@ def test_a_generator_is_reduced_per_element():
     assert miniptx.evaluate("sum(x for _ in ()), prod(n for n in range(1, 31)) % 1000003", x=x) == (0, 90317)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sum((x * k for k in (1, 2, 3)), 1), sum((x for _ in (1,)), start=0.5)",
+        "min((abs(x - c), k) for k, c in enumerate((0.0, 3.0, 3.0)))",
+        "max((x // 2, 9), (1.0, x), (1.0, -x))",
+        "min([(x, 1), (2.0, 0)])",
+        "sum(x * 10**-k for k in range(3)),",
+    ],
+)
+def test_pythons_own_reductions_are_like_pythons(text):
+    xs = [-1.0, 1.5, 2.0, 2.75]
+    want = np.array([eval(text, {"x": x}) for x in xs]).T
+    np.testing.assert_array_equal(miniptx.evaluate(text, x=np.array(xs)), want, strict=True)
+
+
+def test_a_negative_power_of_a_counter_is_a_float():
+    assert_like_numpy("s = 0.0\nfor k in range(4): s = s + x * 2**-k\ns", x=np.arange(3, dtype="f4"))
+
+
+def test_what_numpy_refuses_or_leaves_undefined():
+    assert np.isnan(miniptx.evaluate("nanvar(x, ddof=2)", x=np.array([1, 2, np.nan])))
+    assert trap_of("digitize(x, [1, 5, 2])", x=np.ones(2)).code == "assert"
+    assert trap_of("choose(i, [1, 2])", i=np.array([0, -1])).element == (1,)
+    with pytest.raises(miniptx.FormulaError, match="in place"):
+        miniptx.evaluate("nan_to_num(x, copy=False); x", x=np.ones(2))
+
+
 def test_the_library_adds_no_needless_checks():
     for text in ["interp(v, grid, grid)", "diagonal(m)", "take(v, i, mode='wrap')", "convolve(v, grid)", "tile(v, k)"]:
         assert "fault" not in miniptx.compile(text).ptx(inputs(20, "f4"), arch=90), text
@@ -72,6 +100,11 @@ def test_a_trap_in_the_library_has_the_place_of_the_call():
         ("amax(v, where=v > 0)", "arguments", "initial=-inf"),
         ("divide(v, i, out=v, where=i != 0)", "arguments", "where(b != 0"),
         ("where(v > 0)", "arguments", "depend on the data"),
+        ("all([v > 0, i > 0])", "ambiguous", "`a and b`"),
+        ("any((v > 0, i > 0))", "ambiguous", "`a or b`"),
+        ("prod([v, v])", "ambiguous", "`a * b`"),
+        ("sum([1, 2], -1)", "ambiguous", "`start=`"),
+        ("logspace(0, 1, 2, base=[2, 10])", "arguments", "one number"),
         ("zeros(3, 'i8')", "ambiguous", "`int64` or `int8`"),
         ("zeros(3, 'flaot32')", "type", "`float32`"),
         ("view(v, u8)", "type", "size of an element"),

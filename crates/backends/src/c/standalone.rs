@@ -35,7 +35,7 @@ pub fn standalone(plan: &Plan, inputs: &[impl AsRef<str>]) -> String {
     notes.extend(["".into(), "Arrays are dense, and the results may overlap nothing. It returns".into()]);
     notes.push("   0  when the results are ready".into());
     notes.extend(faults.map(|_| "   1  after a trap, such as an integer overflow".into()));
-    notes.push("  -1  for sizes that it was not compiled for, or too little memory".into());
+    notes.push("  -1  for sizes or plain integers that it was not compiled for, or too little memory".into());
     let comment: String = notes.iter().map(|note| format!(" * {note}").trim_end().to_owned() + "\n").collect();
     file.definitions.push(format!("/*\n{comment} */\n{}", function.finish("int formula", &parameters)));
     file.finish()

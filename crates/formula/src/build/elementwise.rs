@@ -1,6 +1,6 @@
 //! Operators, casts and choices, element by element.
 
-use miniptx_ir::{DType, Func, Graph, Id, Ids, Kind, Op};
+use miniptx_ir::{DType, Func, Graph, Id, Ids, Interval, Kind, Op};
 
 use super::{Array, Builder, Division, Goal, Trap};
 use crate::diagnostic::{Code, Result};
@@ -247,6 +247,13 @@ impl Builder {
             if self.program.decide(is_negative) {
                 return self.float_power(base, exponent, Type::FLOAT);
             }
+        }
+        // As in `10**-k` for a loop's counter.
+        if ty.weak
+            && !self.is_fixed(exponent.node)
+            && matches!(self.interval(exponent.node), Interval { lo: ..0, hi: ..=0 })
+        {
+            return self.float_power(base, exponent, Type::FLOAT);
         }
         self.map_integers(base, exponent, ty, Self::integer_power)
     }

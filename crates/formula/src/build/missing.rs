@@ -12,11 +12,11 @@ impl Builder {
         self.node(Op::Check(CheckId::MISSING), self.dtype(x), &[x, condition])
     }
 
-    fn may_be_missing(&self, x: Id) -> bool {
+    pub fn may_be_missing(&self, x: Id) -> bool {
         self.has_missing && !self.is_fixed(x)
     }
 
-    fn is_missing(&mut self, x: Id) -> Id {
+    pub fn is_missing(&mut self, x: Id) -> Id {
         if self.may_be_missing(x) { self.program.graph.is_missing(x) } else { Graph::FALSE }
     }
 

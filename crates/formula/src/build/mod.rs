@@ -54,11 +54,19 @@ impl Array {
     }
 }
 
-/// A place where a loop's body reads a value at other positions than its own.
+/// A place where a loop's body sees more of a value than the element at its own position.
 pub(crate) struct Crossing {
     pub span: Span,
     pub operand: Array,
-    pub reduces: bool,
+    pub look: Look,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Look {
+    /// At its shape alone.
+    Measures,
+    Moves,
+    Reduces,
 }
 
 pub(crate) struct Builder {

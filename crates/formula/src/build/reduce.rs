@@ -2,7 +2,7 @@
 
 use miniptx_ir::{DType, Graph, Id, Ids, Interval, Op, Reduction};
 
-use super::{Array, Builder, Trap, holder};
+use super::{Array, Builder, Look, Trap, holder};
 use crate::diagnostic::{Code, Diagnostic, Result};
 use crate::syntax::ast::Operator;
 use crate::types::Type;
@@ -23,7 +23,7 @@ impl Builder {
         let shape = self.folded_shape(x, axes);
         let terms = self.operand(x, ty)?;
         let terms = x.with(self.skip_missing(fold, terms), ty);
-        self.note_crossing(&terms, true);
+        self.note_crossing(&terms, Look::Reduces);
         let node = match fold {
             Fold::Min | Fold::Max if self.is_empty(&sizes) && !ty.is_bool() => return Err(self.empty_fold(x)),
             _ if self.is_empty(&sizes) => self.int(ty.dtype, matches!(fold, Fold::Product | Fold::Min).into()),
@@ -114,7 +114,7 @@ impl Builder {
         if self.size_is(size, 0) {
             return Err(self.empty_fold(x));
         }
-        self.note_crossing(x, true);
+        self.note_crossing(x, Look::Reduces);
         let operand = self.operand(x, x.ty.numeric())?;
         let operand = if x.ty.is_float() { operand } else { self.held(operand) };
         let operand =
@@ -178,8 +178,8 @@ impl Builder {
                 let zero = self.neutral_term(Fold::Sum, product);
                 operands = operands.map(|operand| self.unless_missing(product, zero, operand));
             }
-            self.note_crossing(a, true);
-            self.note_crossing(b, true);
+            self.note_crossing(a, Look::Reduces);
+            self.note_crossing(b, Look::Reduces);
             let total = self.program.graph.reduce(Reduction::Dot, from_last, size, &operands);
             Array { node: self.cast(total, ty.dtype), ty, shape }
         } else {

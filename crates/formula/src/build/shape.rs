@@ -3,7 +3,7 @@
 use miniptx_ir::{BufferId, DType, Graph, Id, Ids, Interval, MAX_RANK, Nest, Op};
 use rustc_hash::FxHashMap;
 
-use super::{Array, Builder, Crossing};
+use super::{Array, Builder, Crossing, Look};
 use crate::diagnostic::{Code, Result};
 use crate::types::Type;
 
@@ -201,6 +201,7 @@ impl Builder {
 
     /// The array of `shape` whose elements are those of `x` at `indices`, which are in range.
     pub fn at(&mut self, x: &Array, indices: &[Id], shape: Ids) -> Array {
+        self.note_crossing(x, Look::Measures);
         if self.is_empty(&shape) || self.is_empty(&x.shape) {
             return Array { node: self.int(self.dtype(x.node), 0), ty: x.ty, shape };
         }
@@ -215,17 +216,17 @@ impl Builder {
         }
         let mut node = x.node;
         if !stays {
-            self.note_crossing(x, false);
+            self.note_crossing(x, Look::Moves);
             node = self.node(Op::At, self.dtype(node), &sources);
             self.limits.extend(self.limits.get(&x.node).map(|&limit| (node, limit)));
         }
         Array { node: unused.into_iter().fold(node, |node, index| self.tainted_by(node, index)), ty: x.ty, shape }
     }
 
-    pub fn note_crossing(&mut self, operand: &Array, reduces: bool) {
+    pub fn note_crossing(&mut self, operand: &Array, look: Look) {
         self.uses_shapes = true;
         if !self.graph().free_loops(operand.node).is_empty() {
-            self.crossings.push(Crossing { span: self.place(), operand: operand.clone(), reduces });
+            self.crossings.push(Crossing { span: self.place(), operand: operand.clone(), look });
         }
     }
 

@@ -33,7 +33,10 @@ pub(super) fn einsum(b: &mut Builder, args: &[Value]) -> Result<Value> {
         .ok_or_else(|| malformed(b, "different letters of the operands after `->`, and `...` if they have it"))?;
 
     let (first, others) = terms.split_first().expect("splitting gives at least one part");
-    let mut product = Term { labels: first.labels.clone(), array: b.strengthen(&first.array)? };
+    // A sum within the first two operands is already in the type of them all.
+    let ty = others.iter().fold(b.strengthen(&first.array)?.ty, |ty, term| ty.promote(term.array.ty));
+    let widened = if others.len() > 1 { b.astype(&first.array, ty)? } else { b.strengthen(&first.array)? };
+    let mut product = Term { labels: first.labels.clone(), array: widened };
     for (position, term) in others.iter().enumerate() {
         let is_wanted = |label: &Label| {
             output.contains(label) || others[position + 1..].iter().any(|later| later.labels.contains(label))

@@ -6,6 +6,7 @@ mod create;
 mod dtype;
 mod einsum;
 mod elementwise;
+mod missing;
 mod movement;
 mod reduce;
 pub(crate) mod signature;
@@ -54,13 +55,14 @@ pub(crate) enum Builtin {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Row(usize, usize);
 
-const TABLES: [&[Function]; 6] = [
+const TABLES: [&[Function]; 7] = [
     elementwise::FUNCTIONS,
     reduce::FUNCTIONS,
     statistics::FUNCTIONS,
     movement::FUNCTIONS,
     create::FUNCTIONS,
     dtype::FUNCTIONS,
+    missing::FUNCTIONS,
 ];
 
 /// Its argument is lowered in another mode, so the caller has to know it.
@@ -129,7 +131,7 @@ pub(crate) fn find_method(name: &str) -> Option<Builtin> {
 
 /// What a function written in Rust calls its parameter at `position`.
 pub(crate) fn parameter_name(function: &str, position: usize) -> Option<&'static str> {
-    let Item::Function(Builtin::Native(Row(table, row))) = find(None, function)? else { return None };
+    let Item::Function(Builtin::Native(Row(table, row))) = find(Some(Library::NumPy), function)? else { return None };
     TABLES[table][row].parameters.split(", ").nth(position)?.split('=').next()
 }
 

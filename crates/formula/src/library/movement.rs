@@ -4,29 +4,25 @@ use miniptx_ir::{Id, Ids, Op};
 use strum::VariantNames;
 
 use super::{Function, function};
-use crate::build::{Array, Builder, PadMode, Subscript};
+use crate::build::{Array, Builder, Look, PadMode, Subscript};
 use crate::diagnostic::{Code, Result};
 use crate::types::Type;
 use crate::value::{GroupKind, Value};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     function("shape", "x", |b, args| {
-        let sizes = b.array(&args[0])?.shape.into_iter().map(|size| b.size_value(size).into()).collect();
-        b.uses_shapes = true;
+        let sizes = measured(b, &args[0])?.into_iter().map(|size| b.size_value(size).into()).collect();
         Ok(Value::group(GroupKind::Tuple, sizes))
     }),
-    function("ndim", "x", |b, args| {
-        b.uses_shapes = true;
-        b.on_arrays(args, |b, [x]| Ok(b.weak_int(x.rank() as i128)))
-    }),
+    function("ndim", "x", |b, args| measured(b, &args[0]).map(|shape| b.weak_int(shape.len() as i128).into())),
     function("size", "x, axis=", |b, args| {
-        b.on_arrays(args, |b, [x]| {
-            let sizes: Ids = b.axes(&args[1], x.rank())?.into_iter().map(|axis| x.shape[axis]).collect();
-            b.element_count(&sizes).map(|count| b.size_value(count))
-        })
+        let shape = measured(b, &args[0])?;
+        let sizes: Ids = b.axes(&args[1], shape.len())?.into_iter().map(|axis| shape[axis]).collect();
+        b.element_count(&sizes).map(|count| b.size_value(count).into())
     }),
     function("len", "x", |b, args| match (&args[0], args[0].sequence()) {
         (_, Some(items)) => Ok(b.weak_int(items.len() as i128).into()),
+        (Value::Array(x), _) if x.rank() > 0 => measured(b, &args[0]).map(|shape| b.size_value(shape[0]).into()),
         (other, _) => b.counted(other).map(|(_, count)| count.into()),
     }),
     function(".item", "x", |b, args| b.on_arrays(args, |b, [x]| item(b, x))),
@@ -331,4 +327,10 @@ fn concatenate(b: &mut Builder, args: &[Value]) -> Result<Value> {
     }
     let axis = args[1].given().map_or(Ok(0), |axis| b.axis(axis, parts[0].rank()))?;
     b.concatenate(&parts, axis).map(Value::Array)
+}
+
+fn measured(b: &mut Builder, x: &Value) -> Result<Ids> {
+    let x = b.array(x)?;
+    b.note_crossing(&x, Look::Measures);
+    Ok(x.shape)
 }

@@ -27,13 +27,14 @@ pub(super) enum Nans {
 }
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    function("sum", TOTAL, |b, args| {
-        refuse_sequence_of_arrays(b, "sum", "a + b", &args[0], &args[1])?;
-        total(b, args, Fold::Sum, Nans::Keep)
-    }),
+    function("sum", "x, *others, start=, axis=, dtype=, initial=, where=, keepdims=0", python_sum),
     function("np.sum .sum", TOTAL, |b, args| total(b, args, Fold::Sum, Nans::Keep)),
     function(".nansum", TOTAL, |b, args| total(b, args, Fold::Sum, Nans::Skip)),
-    function(".prod", TOTAL, |b, args| total(b, args, Fold::Product, Nans::Keep)),
+    function("prod", TOTAL, |b, args| {
+        refuse_sequence_of_arrays(b, "prod", "a * b", &args[0], &args[1])?;
+        total(b, args, Fold::Product, Nans::Keep)
+    }),
+    function("np.prod .prod", TOTAL, |b, args| total(b, args, Fold::Product, Nans::Keep)),
     function("math.prod", "items, *, start=1", |b, args| match &args[0] {
         Value::Array(x) if x.rank() == 1 => {
             let product = b.fold(Fold::Product, x, &[0], x.ty.accumulated())?;
@@ -51,8 +52,16 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("amax .max", EXTREME, |b, args| fold_extreme(b, args, Fold::Max, Nans::Keep)),
     function(".nanmin", EXTREME, |b, args| fold_extreme(b, args, Fold::Min, Nans::Skip)),
     function(".nanmax", EXTREME, |b, args| fold_extreme(b, args, Fold::Max, Nans::Skip)),
-    function(".all", LOGICAL, |b, args| logical(b, args, Fold::Min)),
-    function(".any", LOGICAL, |b, args| logical(b, args, Fold::Max)),
+    function("all", LOGICAL, |b, args| {
+        refuse_sequence_of_arrays(b, "all", "a and b", &args[0], &args[1])?;
+        logical(b, args, Fold::Min)
+    }),
+    function("any", LOGICAL, |b, args| {
+        refuse_sequence_of_arrays(b, "any", "a or b", &args[0], &args[1])?;
+        logical(b, args, Fold::Max)
+    }),
+    function("np.all .all", LOGICAL, |b, args| logical(b, args, Fold::Min)),
+    function("np.any .any", LOGICAL, |b, args| logical(b, args, Fold::Max)),
     function(".count_nonzero", PLAIN, |b, args| reduce(b, args, count)),
     function(".argmin", PLAIN, |b, args| find(b, args, Reduction::ArgMin)),
     function(".argmax", PLAIN, |b, args| find(b, args, Reduction::ArgMax)),
@@ -132,14 +141,33 @@ fn extreme_name(fold: Fold) -> (&'static str, Op) {
 fn extreme_of_items(b: &mut Builder, fold: Fold, first: &Value, others: &[Value]) -> Result<Value> {
     others.iter().try_fold(first.clone(), |best, other| match (b.literal(&best), b.literal(other)) {
         (Some(x), Some(y)) => b.integer(if fold == Fold::Min { x.min(y) } else { x.max(y) }),
+        _ if best.sequence().is_some() && other.sequence().is_some() => extreme_sequence(b, fold, &best, other),
         _ => b.on_arrays(&[best, other.clone()], |b, [x, y]| extreme(b, extreme_name(fold).1, x, y)),
     })
+}
+
+/// As in Python, the first items that differ decide, and a tie goes to the earlier sequence.
+fn extreme_sequence(b: &mut Builder, fold: Fold, earlier: &Value, later: &Value) -> Result<Value> {
+    let better = if fold == Fold::Min { Operator::Less } else { Operator::Greater };
+    let mut wins = weak_bool(false).into();
+    for (old, new) in earlier.one_or_many().iter().zip(later.one_or_many()).rev() {
+        let (is_tie, is_better) = (b.binary_operator(Operator::Equal, new, old)?, b.binary_operator(better, new, old)?);
+        let is_tie = b.condition(&is_tie)?;
+        wins = b.merge_values(&is_tie, &wins, &is_better)?;
+    }
+    let wins = b.condition(&wins)?;
+    b.merge_values(&wins, later, earlier)
 }
 
 fn python_extreme(b: &mut Builder, args: &[Value], fold: Fold) -> Result<Value> {
     let (name, others) = (extreme_name(fold).0, args[1].one_or_many());
     let has_keywords = args[2..5].iter().any(|value| *value != Value::None) || b.constant(&args[5], "`keepdims`")? != 0;
     if others.is_empty() || has_keywords {
+        if let (Some([first, rest @ ..]), false) = (args[0].sequence(), has_keywords)
+            && first.items_of(GroupKind::Tuple).is_some()
+        {
+            return extreme_of_items(b, fold, first, rest);
+        }
         refuse_sequence_of_arrays(b, name, &format!("{name}(a, b)"), &args[0], &args[2])?;
         return numpy_extreme(b, args, fold);
     }
@@ -195,6 +223,29 @@ fn logical(b: &mut Builder, args: &[Value], fold: Fold) -> Result<Value> {
         let terms = masked(b, &truth, included.as_ref(), &neutral)?;
         b.fold(fold, &terms, axes, truth.ty)
     })
+}
+
+/// The `sum` without a prefix, whose second argument is the start to Python and the axis to NumPy.
+fn python_sum(b: &mut Builder, args: &[Value]) -> Result<Value> {
+    let (others, mut start, mut numpys) = (args[1].one_or_many(), &args[2], [&args[..1], &args[3..]].concat());
+    let is_generator = args[0].items_of(GroupKind::Generator).is_some();
+    match others {
+        [] => {}
+        [given] if is_generator && *start == Value::None => start = given,
+        [_] | [_, _] if args[0].sequence().is_none() && numpys[1..=others.len()].iter().all(|x| *x == Value::None) => {
+            numpys[1..=others.len()].clone_from_slice(others);
+        }
+        _ => {
+            let error = b.error(Code::Ambiguous, "a further positional argument of this `sum` has two likely meanings");
+            return Err(error.with_mend("name it: `axis=` or `start=`"));
+        }
+    }
+    if let (Some(items), Some(start)) = (generated(b, &numpys), start.given()) {
+        return combine(b, Operator::Add, start.clone(), items);
+    }
+    refuse_sequence_of_arrays(b, "sum", "a + b", &args[0], &numpys[1])?;
+    let total = total(b, &numpys, Fold::Sum, Nans::Keep)?;
+    start.given().map_or(Ok(total.clone()), |start| b.binary_operator(Operator::Add, start, &total))
 }
 
 fn total(b: &mut Builder, args: &[Value], fold: Fold, nans: Nans) -> Result<Value> {

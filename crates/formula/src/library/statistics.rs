@@ -85,6 +85,10 @@ fn spread(b: &mut Builder, args: &[Value], nans: Nans, takes_root: bool) -> Resu
             let lost = b.array(lost)?;
             freedom = b.apply(Operator::Subtract, &freedom, &lost)?;
             freedom = extreme(b, Op::Max, &freedom, &zero)?;
+            if nans == Nans::Skip && x.ty.is_float() {
+                let (is_left, nan) = (b.truth(&freedom), b.weak_float(f64::NAN));
+                freedom = b.choose(&is_left, &freedom, &nan)?;
+            }
         }
         b.map([&total, &freedom], ty, sample.result, |b, [total, freedom]| {
             let variance = b.binary(Op::Div, total, freedom);

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Lowering;
 use super::carried::Form;
 use super::flow::{PARTS, Part, State};
-use super::loops::{Draft, Header, Iteration, shape_changes, varies_with};
+use super::loops::{Draft, Header, Iteration, varies_with};
 use crate::build::Array;
 use crate::diagnostic::Result;
 use crate::syntax::ast::Stmt;
@@ -87,7 +87,6 @@ impl Lowering<'_> {
         draft: &Draft,
         iteration: &Iteration,
         before: &State,
-        is_whole: bool,
     ) -> Result<Body> {
         let (mut carried, mut stopped) = (Vec::new(), 0);
         let mut unused_numbers = iteration.starts.iter().map(Vec::len).sum::<usize>()..;
@@ -112,9 +111,6 @@ impl Lowering<'_> {
                     Some(&start) => start,
                     None => form.placeholder(builder, unused_numbers.next().unwrap_or_default(), iteration.range),
                 };
-                if is_whole && variable.is_read && !builder.stretches_to(&form.shape, &next.shape) {
-                    return Err(shape_changes(draft.span));
-                }
                 let (initial, mut next) = (form.store(builder, &initial)?, form.store(builder, &next)?);
                 if position == Part::Asserted as usize {
                     next = builder.binary(Op::And, start, next);

@@ -29,12 +29,17 @@ impl Lowering<'_> {
         before: State,
         is_whole: bool,
     ) -> Result<()> {
-        let mut body = self.body(statement, &draft, &iteration, &before, is_whole)?;
+        let mut body = self.body(statement, &draft, &iteration, &before)?;
         count_iterations(&mut self.builder, &mut body);
         let Outcome { last, ended } = if is_whole { self.close_on_host(&body)? } else { self.close_in_kernel(&body)? };
         let mut last = last.into_iter();
-        let values = draft.variables.iter().map(|variable| {
-            variable.initial.map_arrays(&mut |initial| last.next().flatten().unwrap_or_else(|| initial.clone()))
+        let values = draft.variables.iter().enumerate().map(|(position, variable)| {
+            // An array whose elements never change may still get another shape.
+            let mut forms = variable.forms.iter().filter(|_| position >= PARTS);
+            variable.initial.map_arrays(&mut |initial| {
+                let shape = forms.next().map_or(&initial.shape, |form| &form.shape);
+                last.next().flatten().unwrap_or_else(|| Array { shape: shape.clone(), ..initial.clone() })
+            })
         });
         let mut parts: Vec<Value> = values.collect();
         let mut variables = parts.split_off(PARTS);

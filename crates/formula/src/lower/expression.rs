@@ -128,6 +128,7 @@ impl Lowering<'_> {
             Condition::Known(false) => otherwise(self),
             Condition::Varies(condition) => {
                 let mut fork = self.fork(condition, Vec::new(), self.ast[id].mark)?;
+                fork.is_operator = matches!(self.ast[id].kind, ExprKind::Binary(..));
                 let value = chosen(self)?;
                 self.switch(&mut fork, value);
                 let value = otherwise(self)?;

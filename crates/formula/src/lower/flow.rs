@@ -83,6 +83,8 @@ pub(super) struct Fork {
     before: State,
     /// The assertions from before, which the sides start without.
     asserted: Array,
+    /// Whether it is an `and` or an `or`, which broadcasts like any operator.
+    pub is_operator: bool,
     /// How the chosen side ended, and its value.
     chosen: Option<(State, Value)>,
 }
@@ -92,7 +94,7 @@ impl Lowering<'_> {
     pub(super) fn condition(&mut self, value: &Value) -> Result<Condition> {
         let condition = Array { ty: Type::BOOL, ..self.builder.condition(value)? };
         let is_fixed = condition.rank() == 0 && self.builder.is_fixed(condition.node);
-        if !is_fixed || (!self.builder.in_library && !self.decides_numbers && self.reads_numbers(condition.node)) {
+        if !is_fixed || (!self.builder.in_library && !self.care.decides_numbers && self.reads_numbers(condition.node)) {
             return Ok(Condition::Varies(condition));
         }
         Ok(Condition::Known(self.builder.program.decide(condition.node)))
@@ -132,7 +134,7 @@ impl Lowering<'_> {
         self.conditions.push(condition.clone());
         let before = self.capture(&names);
         self.spend(before.variables.iter().map(Value::weight).sum())?;
-        Ok(Fork { condition, span, names, before, asserted, chosen: None })
+        Ok(Fork { condition, span, names, before, asserted, is_operator: false, chosen: None })
     }
 
     /// Leaves the chosen side, which gave `value`, for the other.
@@ -165,7 +167,13 @@ impl Lowering<'_> {
         for ((a, b), before) in chosen.variables.iter().zip(&otherwise.variables).zip(&fork.before.variables) {
             pairs.push(Pair { sides: [a, b], is_chosen: a == b && a != before });
         }
-        let mut merged = self.builder.merge(&fork.condition, &pairs).into_iter();
+        let is_users = |position| position > Part::Result as usize || position == 0 && !fork.is_operator;
+        let mut check = |(position, pair): (usize, &Pair)| {
+            if is_users(position) { self.check_sides(&fork.condition, pair.sides) } else { Ok(()) }
+        };
+        let checks: Vec<_> = pairs.iter().enumerate().map(&mut check).collect();
+        let merged = self.builder.merge(&fork.condition, &pairs);
+        let mut merged = checks.into_iter().zip(merged).map(|(check, value)| check.and(value));
         let mut next = || merged.next().unwrap_or(Ok(Value::Unused));
         let value = next()?;
         for part in &mut self.flow.0 {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use super::Lowering;
 use super::carried::{Form, Progress, Variable};
 use super::flow::{Condition, Flow, PARTS, Part, State};
-use crate::build::{Array, Builder, holder};
+use crate::build::{Array, Builder, Look, holder};
 use crate::diagnostic::{Code, Diagnostic, Result};
 use crate::sequence::{Counted, MAX_UNROLLED};
 use crate::syntax::ast::{ExprId, Stmt, StmtId, Symbol};
@@ -56,6 +56,9 @@ pub(super) struct Draft<'l> {
     pub variables: Vec<Variable>,
     /// The most iterations. It is fixed: an element with fewer has a condition that says so.
     pub extent: Id,
+    /// What the body left when it was first lowered, and how often it has been since.
+    pub first_next: Vec<Value>,
+    pub revisions: i128,
     /// Whether the iterations count toward a limit that other loops share.
     counts_steps: bool,
 }
@@ -70,8 +73,16 @@ pub(super) struct Iteration {
     pub next: Vec<Value>,
     /// How many steps and crossings there were before it.
     pub first_step: usize,
-    first_crossing: usize,
+    pub first_crossing: usize,
     reads_partials: bool,
+}
+
+impl Iteration {
+    /// Whether all elements leave the loop together.
+    pub fn is_uniform(&self, draft: &Draft) -> bool {
+        self.condition.rank() == 0
+            && draft.variables[Part::Stopped as usize].forms.iter().all(|form| form.shape.is_empty())
+    }
 }
 
 impl Lowering<'_> {
@@ -108,12 +119,12 @@ impl Lowering<'_> {
         if self.unroll(header, body, &names, span)? { Ok(()) } else { Err(error) }
     }
 
-    fn marks(&self) -> [usize; 3] {
+    pub(super) fn marks(&self) -> [usize; 3] {
         [self.steps.len(), self.builder.crossings.len(), self.builder.program.buffers.len()]
     }
 
     /// Forgets what was lowered since `marks`.
-    fn discard(&mut self, [steps, crossings, buffers]: [usize; 3]) {
+    pub(super) fn discard(&mut self, [steps, crossings, buffers]: [usize; 3]) {
         self.steps.truncate(steps);
         self.builder.crossings.truncate(crossings);
         // Dead nodes still name these buffers, so their numbers stay taken.
@@ -180,7 +191,9 @@ impl Lowering<'_> {
         let named = before.variables.iter().map(|value| (value.clone(), *value != Value::Unbound));
         let variables =
             hidden.chain(named).map(|(value, is_read)| Variable::new(&self.builder, value, is_read)).collect();
-        let mut draft = Draft { header, body, span, names, variables, extent: self.extent(header), counts_steps };
+        let extent = self.extent(header);
+        let mut draft =
+            Draft { header, body, span, names, variables, extent, first_next: Vec::new(), revisions: 0, counts_steps };
 
         let (mut may_narrow, mut first_shapes) = (self.context.loops < MAX_NARROWED_DEPTH, None);
         loop {
@@ -189,7 +202,16 @@ impl Lowering<'_> {
             let crossings = self.builder.crossings[iteration.first_crossing..].iter();
             let shapes: Vec<Ids> = crossings.map(|crossing| crossing.operand.shape.clone()).collect();
             let keeps_shapes = *first_shapes.get_or_insert_with(|| shapes.clone()) == shapes;
-            if !self.grow(&mut draft, &mut iteration)? {
+            let grew = self.grow(&mut draft, &mut iteration)?;
+            match draft.first_next.is_empty() {
+                true => draft.first_next = iteration.next.clone(),
+                false => draft.revisions += 1,
+            }
+            // Growing further might never end, as when each iteration adds an axis.
+            if !keeps_shapes && iteration.is_uniform(&draft) {
+                return Err(shape_changes(span));
+            }
+            if !grew {
                 let is_whole = self.needs_whole_arrays(&draft, &iteration)?;
                 let steps = &mut draft.variables[Part::Steps as usize];
                 if is_whole && steps.initial != Value::Unbound {
@@ -203,12 +225,10 @@ impl Lowering<'_> {
                         continue;
                     }
                 }
-                if is_whole && !keeps_shapes {
-                    return Err(shape_changes(span));
-                }
                 if !(std::mem::take(&mut may_narrow)
                     && self.for_each_integer(&mut draft, &iteration, Progress::narrow)?)
                 {
+                    self.check_loop(statement, &draft, &iteration, &before)?;
                     return self.close(statement, draft, iteration, before, is_whole);
                 }
             }
@@ -379,20 +399,19 @@ impl Lowering<'_> {
             seen.extend(nodes.iter().copied());
             nodes
         };
-        let culprit =
-            crossings.iter().find(|crossing| reached(crossing.operand.node).iter().any(|id| arrays.contains(id)));
+        let mut reading = crossings.iter().filter(|crossing| crossing.look != Look::Measures);
+        let culprit = reading.find(|crossing| reached(crossing.operand.node).iter().any(|id| arrays.contains(id)));
         let must = culprit.is_some() || self.steps.len() > iteration.first_step;
-        let is_uniform = iteration.condition.rank() == 0
-            && draft.variables[Part::Stopped as usize].forms.iter().all(|form| form.shape.is_empty());
+        let is_uniform = iteration.is_uniform(draft);
         if must && !is_uniform {
             let message = "a loop that reduces or slices its variables needs one condition for all elements";
             return Err(Diagnostic::new(Code::Loop, culprit.map_or(draft.span, |crossing| crossing.span), message)
                 .with_mend("reduce the condition, as in `while any(error > tolerance)`"));
         }
         let reduces = || {
-            crossings
-                .iter()
-                .any(|crossing| crossing.reduces && varies_with(graph, crossing.operand.node, iteration.range))
+            crossings.iter().any(|crossing| {
+                crossing.look == Look::Reduces && varies_with(graph, crossing.operand.node, iteration.range)
+            })
         };
         Ok(must || (is_uniform && reduces()))
     }
@@ -404,6 +423,6 @@ pub(super) fn varies_with(graph: &Graph, node: Id, range: Id) -> bool {
 }
 
 pub(super) fn shape_changes(span: Span) -> Diagnostic {
-    Diagnostic::new(Code::Loop, span, "a variable's shape changes around a loop that reduces or slices")
+    Diagnostic::new(Code::Loop, span, "a variable's shape changes around a loop that cannot be written out")
         .with_mend("give it its full shape before the loop, as with `zeros_like(x)`, and keep that shape")
 }

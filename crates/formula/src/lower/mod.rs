@@ -13,6 +13,7 @@ mod items;
 mod loops;
 mod results;
 mod statement;
+mod stretch;
 
 use miniptx_ir::{Argument, Call, DType, Id, Nest, Op, Program, Span, Step, Symbol as CallSymbol};
 use rustc_hash::FxHashMap;
@@ -56,20 +57,36 @@ pub fn is_elementwise(formula: &Formula, call: &Call, options: &Options) -> Resu
     run(formula, call, options).map(|builder| !builder.uses_shapes)
 }
 
+/// What a further attempt at a formula does differently.
+#[derive(Clone, Copy, Default)]
+struct Care {
+    /// Conditions on plain numbers are settled under guards.
+    decides_numbers: bool,
+    /// No array is broadcast because paths meet, where all elements take the same one.
+    keeps_shapes: bool,
+}
+
 /// A plain number steers the kernel if it can, so that a new value compiles nothing. Where its paths turn out to
 /// differ in shape or structure, it has to steer the compiler instead.
 fn run(formula: &Formula, call: &Call, options: &Options) -> Result<Builder> {
     let has_numbers = call.arguments.iter().any(|argument| matches!(argument, Argument::Number(_)));
     let may_help = [Code::Shape, Code::Branches, Code::Loop, Code::NotConstant, Code::Recursion];
-    match attempt(formula, call, options, false) {
-        Err(error) if has_numbers && may_help.iter().any(|&code| error.is(code)) => {
-            attempt(formula, call, options, true)
+    let mut care = Care::default();
+    loop {
+        match attempt(formula, call, options, care) {
+            Ok(None) => care.keeps_shapes = true,
+            Ok(Some(builder)) => return Ok(builder),
+            Err(error) if has_numbers && !care.decides_numbers && may_help.iter().any(|&code| error.is(code)) => {
+                care.decides_numbers = true;
+            }
+            Err(error) if error.is(Code::Loop) && !care.keeps_shapes => care.keeps_shapes = true,
+            Err(error) => return Err(error),
         }
-        outcome => outcome,
     }
 }
 
-fn attempt(formula: &Formula, call: &Call, options: &Options, decides_numbers: bool) -> Result<Builder> {
+/// Gives nothing if the outcome may show a [`stretch`].
+fn attempt(formula: &Formula, call: &Call, options: &Options, care: Care) -> Result<Option<Builder>> {
     with_room(|stack| {
         let ast = formula.module.ast();
         let mut lowering = Lowering {
@@ -77,7 +94,8 @@ fn attempt(formula: &Formula, call: &Call, options: &Options, decides_numbers: b
             module: &formula.module,
             ast,
             keeps_names: options.keep_names,
-            decides_numbers,
+            care,
+            has_stretched: false,
             builder: Builder::new(call.clone()),
             frames: vec![Frame { variables: FxHashMap::default(), parent: None, bindings: &ast.top_bindings }],
             closures: Vec::new(),
@@ -93,15 +111,12 @@ fn attempt(formula: &Formula, call: &Call, options: &Options, decides_numbers: b
             steps: Vec::new(),
         };
         lowering.builder.has_missing = options.masked;
-        let arguments = lowering.bind_inputs(call)?;
-        lowering.block(&ast.top[..formula.statements])?;
-        let value = match formula.ending {
-            Ending::Expression(value) => lowering.expression(value)?,
-            Ending::Entry(name, function) => lowering.enter(name, function, arguments)?,
-        };
-        lowering.store_results(&value, options.casting)?;
+        let outcome = lowering.whole_formula(call, options.casting);
+        if !care.keeps_shapes && lowering.has_stretched && lowering.builder.uses_shapes {
+            return Ok(None);
+        }
         lowering.builder.program.steps = lowering.steps;
-        Ok(lowering.builder)
+        outcome.map(|()| Some(lowering.builder))
     })
 }
 
@@ -111,8 +126,9 @@ struct Lowering<'a> {
     module: &'a Module,
     ast: &'a Ast,
     keeps_names: bool,
-    /// Whether conditions on plain numbers are settled under guards.
-    decides_numbers: bool,
+    care: Care,
+    /// Whether paths met and left an array larger than Python would.
+    has_stretched: bool,
     builder: Builder,
     /// The top level, the calls under way, and finished calls that closures still see.
     frames: Vec<Frame<'a>>,
@@ -152,6 +168,16 @@ struct Frame<'a> {
 }
 
 impl<'a> Lowering<'a> {
+    fn whole_formula(&mut self, call: &Call, casting: Casting) -> Result<()> {
+        let arguments = self.bind_inputs(call)?;
+        self.block(&self.ast.top[..self.formula.statements])?;
+        let value = match self.formula.ending {
+            Ending::Expression(value) => self.expression(value)?,
+            Ending::Entry(name, function) => self.enter(name, function, arguments)?,
+        };
+        self.store_results(&value, casting)
+    }
+
     fn spelling(&self, name: Symbol) -> &'a str {
         self.module.spelling(name)
     }

@@ -10,7 +10,7 @@ use crate::diagnostic::{Code, Result};
 use crate::formula::Ending;
 use crate::syntax::ast::{ExprId, ExprKind, StmtKind};
 use crate::types::{Casting, Type};
-use crate::value::{GroupKind, Value};
+use crate::value::{Group, GroupKind, Value};
 
 struct Output<'a> {
     array: Array,
@@ -29,6 +29,7 @@ impl<'a> Lowering<'a> {
         };
         let mut outputs = Vec::new();
         self.collect_outputs(value, written, None, &mut outputs)?;
+        self.builder.program.gives_tuple = matches!(value, Value::Group(group) if is_several(group));
         // A call with masks has no `out`s.
         let first_out = match self.builder.has_missing {
             true => self.builder.program.sample.call.arguments.len(),
@@ -64,14 +65,14 @@ impl<'a> Lowering<'a> {
         written.into_iter().for_each(|written| self.move_to(written));
         let kind = written.map(|written| &self.ast[written].kind);
         match value {
-            Value::Group(group) if group.kind == GroupKind::Tuple && !group.items.is_empty() => {
+            Value::Group(group) if group.kind == GroupKind::Tuple && is_several(group) => {
                 let items = if let Some(ExprKind::Tuple(items)) = kind { &items[..] } else { &[] };
                 let mut values = group.items.iter().enumerate();
                 values.try_for_each(|(k, item)| self.collect_outputs(item, items.get(k).copied(), None, outputs))
             }
             Value::Group(group)
                 if let GroupKind::Record(class) = group.kind
-                    && !group.items.is_empty() =>
+                    && is_several(group) =>
             {
                 let mut fields = self.ast[self.records[class].class].fields.iter().zip(&group.items);
                 fields.try_for_each(|(field, item)| {
@@ -123,4 +124,9 @@ impl<'a> Lowering<'a> {
         let node = self.builder.tainted_by(node, asserted.node);
         Ok((buffer, self.builder.cast(node, dtype)))
     }
+}
+
+/// Whether each item is a result of its own. Any other group is one array.
+fn is_several(group: &Group) -> bool {
+    matches!(group.kind, GroupKind::Tuple | GroupKind::Record(_)) && !group.items.is_empty()
 }

@@ -10,7 +10,7 @@ use super::flow::{Condition, Part};
 use super::loops::Header;
 use crate::build::{Array, Trap};
 use crate::diagnostic::{Code, Result};
-use crate::syntax::ast::{Block, ExprId, Stmt, StmtId, StmtKind, Symbol};
+use crate::syntax::ast::{Block, ExprId, ExprKind, Stmt, StmtId, StmtKind, Symbol};
 use crate::types::Type;
 use crate::value::Value;
 
@@ -53,7 +53,7 @@ impl Lowering<'_> {
         self.builder.move_to(statement.span);
         self.spend(1)?;
         match &statement.kind {
-            StmtKind::Expression(value) => _ = self.expression(*value)?,
+            StmtKind::Expression(value) => self.expression_statement(*value)?,
             StmtKind::Assign(targets, value) => {
                 let value = self.expression(*value)?;
                 targets.iter().try_for_each(|&target| self.assign_to(target, value.clone()))?;
@@ -83,6 +83,17 @@ impl Lowering<'_> {
             StmtKind::Assert(condition, why) => self.assert_statement(statement, *condition, why.as_deref())?,
         }
         Ok(())
+    }
+
+    /// A call whose value is dropped can only assert, so one that asks to work in place would do nothing.
+    fn expression_statement(&mut self, value: ExprId) -> Result<()> {
+        if let ExprKind::Call(_, arguments) = &self.ast[value].kind
+            && arguments.iter().filter_map(|argument| argument.keyword).any(|name| self.spelling(name) == "copy")
+        {
+            let error = self.builder.error(Code::Unsupported, "arrays never change, so nothing is done in place");
+            return Err(error.with_mend("assign the result"));
+        }
+        self.expression(value).map(drop)
     }
 
     fn assert_statement(&mut self, statement: &Stmt, condition: ExprId, why: Option<&str>) -> Result<()> {

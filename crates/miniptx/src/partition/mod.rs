@@ -79,6 +79,11 @@ impl Partition {
         Ok(Partition { program, results, stages, source, options })
     }
 
+    /// Whether the formula ends in a tuple, even one of a single result.
+    pub fn gives_tuple(&self) -> bool {
+        self.program.gives_tuple
+    }
+
     /// The type and shape of each of the formula's results.
     pub fn results(&self) -> &[ArrayInfo] {
         &self.results
