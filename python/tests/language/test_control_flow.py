@@ -217,3 +217,5 @@ def test_paths_broadcast_where_nothing_can_tell_or_a_number_fills_the_shape():
     assert miniptx.evaluate("x**k if k else 1.0", x=x, k=0).tolist() == [1, 1]
     assert miniptx.evaluate("x / x.min() if x.min() > 1 else 0", x=x).tolist() == [0, 0]
     assert miniptx.evaluate("x.max() > 2 or x > 2", x=x).tolist() == [True, True]
+    escape = "z, k = start, 0\nfor _ in range(9):\n  if z > 4: break\n  z, k = z*z + x, k + 1\nsum(k)"
+    assert miniptx.evaluate(escape, x=x, start=np.float64(0)) == 3 + 2

@@ -20,12 +20,17 @@ impl Lowering<'_> {
 
     /// Looks at the two `sides` that `condition` chooses between.
     pub(super) fn check_sides(&mut self, condition: &Array, sides: [&Value; 2]) -> Result<()> {
-        if condition.rank() > 0 || self.builder.in_library || !self.sides_differ(condition, sides) {
+        if condition.rank() > 0 || !self.sides_differ(condition, sides) || self.may_stretch() {
             return Ok(());
         }
         let message = "the paths here give different shapes, and no shape can depend on the data";
         let mend = "give both one shape, as with `zeros_like(x)`, or write `where(condition, a, b)`, which broadcasts";
         self.stretch(self.builder.error(Code::Branches, message).with_mend(mend))
+    }
+
+    /// Where elements have parted ways already, Python gives arrays no meaning.
+    fn may_stretch(&self) -> bool {
+        self.builder.in_library || self.conditions.iter().any(|condition| condition.rank() > 0)
     }
 
     fn stretch(&mut self, refusal: Diagnostic) -> Result<()> {
@@ -37,7 +42,7 @@ impl Lowering<'_> {
         let if_set = |side: &'v Value| side.items_of(GroupKind::Partial).map_or(side, |items| &items[1]);
         match sides.map(if_set) {
             [Value::Array(a), Value::Array(b)] => {
-                !(self.fills(a, condition) || self.fills(b, condition) || self.is_same_shape(&a.shape, &b.shape))
+                !(self.is_same_shape(&a.shape, &b.shape) || self.fills(a, condition) || self.fills(b, condition))
             }
             [Value::Group(a), Value::Group(b)] => {
                 a.items.iter().zip(&b.items).any(|(a, b)| self.sides_differ(condition, [a, b]))
@@ -49,9 +54,14 @@ impl Lowering<'_> {
     /// Whether `x` is a number that takes the other side's shape: a plain one, or one that a loop has started with.
     fn fills(&self, x: &Array, condition: &Array) -> bool {
         let graph = self.builder.graph();
-        let asks_data = graph.contains(condition.node, Kind::Load) || graph.contains(condition.node, Kind::Reduce);
-        let is_start = asks_data && matches!(graph.op(x.node), Op::Carried(_));
-        x.rank() == 0 && (x.ty.weak || is_start) && !self.builder.is_fixed(condition.node)
+        // A loop whose conditions ask only about counters can be written out instead.
+        let asks_data = || {
+            let within = graph.post_order(&[condition.node], |id| !graph.free_loops(id).is_empty());
+            graph.contains(condition.node, Kind::Load) || within.into_iter().any(|id| graph.dtype(id).is_float())
+        };
+        x.rank() == 0
+            && !self.builder.is_fixed(condition.node)
+            && (x.ty.weak || matches!(graph.op(x.node), Op::Carried(_)) && asks_data())
     }
 
     /// Looks at a settled loop, which started from `before`.
@@ -62,7 +72,7 @@ impl Lowering<'_> {
         iteration: &Iteration,
         before: &State,
     ) -> Result<()> {
-        if self.builder.in_library || !iteration.is_uniform(draft) {
+        if !iteration.is_uniform(draft) || self.may_stretch() {
             return Ok(());
         }
         let looks_within = self.builder.crossings.len() > iteration.first_crossing;
