@@ -197,6 +197,15 @@ def test_an_out_may_start_anywhere_in_a_cache_line(dtype, device):
         assert_same(memory, np.pad(np.maximum(x, 0), (start, 130 - start), constant_values=7))
 
 
+@pytest.mark.parametrize("device", DEVICES)
+def test_results_in_different_orders(device):
+    x = array("65,70", np.random.default_rng(4))
+    for orders in ["CF", "FC"]:
+        out = tuple(np.empty_like(x, order=order) for order in orders)
+        miniptx.evaluate("x + 1, x * 2", x=x, out=out, device=device)
+        assert_same(np.stack(out), np.stack([x + 1, x * 2]))
+
+
 @pytest.mark.parametrize("device", ["cpu", *DEVICES[-2:]])
 @pytest.mark.parametrize("dtype", ["f16", "bf16"])
 def test_every_half_rounds_as_it_does_through_f32(dtype, device):

@@ -16,6 +16,10 @@ impl Scheduler<'_> {
         let Some(task) = self.as_transpose(task, WARP) else { return false };
         let (turned, straight): (Vec<_>, Vec<_>) =
             self.streams(&[task.effect]).into_iter().partition(|stream| self.lies_across(stream, 1));
+        // Only a result lies across, and nothing is to be shared.
+        if turned.is_empty() {
+            return false;
+        }
         let bytes: i64 = turned.iter().map(|stream| stream.bytes).sum();
         let copies = self.affordable(&[task.effect], TRANSPOSE_SIDE * TRANSPOSE_SIDE / BLOCK).max(4);
         let fits = |&length: &i64| length * length <= copies * BLOCK && length * (length + 1) * bytes <= SHARED_BYTES;
