@@ -16,7 +16,8 @@ fn assert_caught(name: &'static str, on: &[Kind], wrong: fn(&mut Graph, Id) -> O
     let fuzzer =
         Fuzzer { pipeline: Box::new(move |_| faulty.clone()), ..Fuzzer::new(candidates("interp/O2").unwrap(), true) };
     let found = Mutex::new(None);
-    let finding = (1..=500).find_map(|seed| {
+    let leaves_room_to_shrink = |&seed: &u64| generate(seed, true).lines.len() > 4;
+    let finding = (1..=500).filter(leaves_room_to_shrink).find_map(|seed| {
         fuzzer.run(seed..seed + 1, |finding| *found.lock().unwrap() = Some(finding));
         found.lock().unwrap().take()
     });
