@@ -175,6 +175,7 @@ def test_spaces_may_part_columns_or_thousands(run):
     "text",
     [
         "Source,a bank,\ncountry,2022,x\nA,1,1\nB,3,2\n",
+        'x,note\n1,"size\n1 2\ncm"\n2,z\n',
         "year,sex,x\n2020,Total,1\n2021,Total,2\n",
         "id,high|low,x\n1,120|80,1\n2,130|85,2\n",
     ],

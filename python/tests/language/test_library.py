@@ -53,6 +53,10 @@ def test_pythons_own_reductions_are_like_pythons(text):
     np.testing.assert_array_equal(miniptx.evaluate(text, x=np.array(xs)), want, strict=True)
 
 
+def test_einsum_keeps_integers_exact():
+    assert miniptx.evaluate("einsum('i,i,i', a - b, b, b)", a=np.uint8([1, 9]), b=np.uint8([2, 3])) == 50
+
+
 def test_a_negative_power_of_a_counter_is_a_float():
     assert_like_numpy("s = 0.0\nfor k in range(4): s = s + x * 2**-k\ns", x=np.arange(3, dtype="f4"))
 

@@ -23,12 +23,14 @@ fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
 pub fn with_tabs(text: &[u8], wanted: &[&str]) -> Result<Option<Bytes>> {
     let top: Vec<_> = lines(sample(text)).enumerate().filter(|(_, line)| !line.is_empty()).take(RECORDS_SEEN).collect();
     let (above, rows) = top.split_at(top.iter().take_while(|(_, line)| !words(line).all(reads_as_cell)).count());
-    // Padding beside another delimiter is no sign, and a row that is only partly numbers is no title.
+    // Padding beside another delimiter is no sign, and a row that is only partly numbers, or goes on within
+    // quotes, is no title.
     let has_delimiter = |line: &[u8]| {
         line.iter().any(|byte| b"\t;|".contains(byte))
             || words(line).any(|word| word.starts_with(b",") || word.ends_with(b","))
     };
-    let is_row = |line: &[u8]| words(line).any(reads_as_value);
+    let opens_cell = |line: &[u8]| line.iter().filter(|&&byte| byte == b'"').count() % 2 == 1;
+    let is_row = |line: &[u8]| opens_cell(line) || words(line).any(reads_as_value);
     let mut uncommented = top.iter().filter(|(_, line)| !line.starts_with(b"#"));
     let is_other = uncommented
         .any(|&(number, line)| has_delimiter(line) || above.iter().any(|own| own.0 == number) && is_row(line));

@@ -34,9 +34,9 @@ pub(super) fn einsum(b: &mut Builder, args: &[Value]) -> Result<Value> {
 
     let (first, others) = terms.split_first().expect("splitting gives at least one part");
     // A sum within the first two operands is already in the type of them all.
-    let ty = others.iter().fold(b.strengthen(&first.array)?.ty, |ty, term| ty.promote(term.array.ty));
-    let widened = if others.len() > 1 { b.astype(&first.array, ty)? } else { b.strengthen(&first.array)? };
-    let mut product = Term { labels: first.labels.clone(), array: widened };
+    let array = b.strengthen(&first.array)?;
+    let ty = others.iter().fold(array.ty, |ty, term| ty.promote(term.array.ty));
+    let mut product = Term { labels: first.labels.clone(), array: array.with(b.convert(&array, ty)?, ty) };
     for (position, term) in others.iter().enumerate() {
         let is_wanted = |label: &Label| {
             output.contains(label) || others[position + 1..].iter().any(|later| later.labels.contains(label))
