@@ -119,11 +119,11 @@ impl Array {
         let mut array = Array { read: name != "out", written: name == "out" || inplace, ..Array::for_result(layout) };
         let edges = edge_values(dtype);
         debug_assert!(edges.len() <= MOST_EDGES);
-        let has_room = count >= edges.len() * MOST_EDGES;
+        let has_room = count >= edges.len().pow(2);
         array.fill(|k| match (bounds, earlier) {
             (Some(bounds), _) => between(dtype, bounds, random),
             (None, []) if has_room && k < edges.len() * MOST_EDGES => edges[k % edges.len()],
-            (None, &[run]) if count >= run * MOST_EDGES && k < run * edges.len() => edges[k / run],
+            (None, &[run]) if count >= run * edges.len() && k < run * edges.len() => edges[k / run],
             _ => awkward(dtype, &edges, random),
         });
         array

@@ -176,8 +176,8 @@ impl Text {
         };
         let label = String::from_utf8_lossy(label.strip_suffix(b":").unwrap_or(label));
         let earlier = header::sample(&self.bytes[self.body.start..record.place.start]);
-        let is_category = column > 0 && memchr::memmem::find(earlier, label.as_bytes()).is_some();
-        if is_category || !["total", "totals", "grand total", "sum"].contains(&&*label.to_lowercase()) {
+        let is_category = || column > 0 && memchr::memmem::find(earlier, label.as_bytes()).is_some();
+        if !["total", "totals", "grand total", "sum"].contains(&&*label.to_lowercase()) || is_category() {
             return Ok(());
         }
         let (place, name) = (self.place(record), excerpt(&self.names[column]));

@@ -142,15 +142,19 @@ impl Numbers {
     }
 }
 
+fn kind_with_either_mark(cell: &[u8]) -> Option<Kind> {
+    let with = |decimal| Numbers { decimal: Some(decimal), written: decimal, is_given: true };
+    [Decimal::Point, Decimal::Comma].into_iter().find_map(|decimal| Some(with(decimal).parse_any(cell).ok()?.0))
+}
+
 /// Whether the cell is a number with either decimal mark, a truth value, or missing.
 pub fn reads_as_cell(cell: &[u8]) -> bool {
-    let with = |decimal| Numbers { decimal: Some(decimal), written: decimal, is_given: true };
-    [Decimal::Point, Decimal::Comma].into_iter().any(|decimal| with(decimal).parse_any(cell).is_ok())
+    kind_with_either_mark(cell).is_some()
 }
 
 /// Whether the cell is a number with either decimal mark, or a truth value.
 pub fn reads_as_value(cell: &[u8]) -> bool {
-    reads_as_cell(cell) && !matches!(Numbers::PLAIN.parse_any(cell), Ok((Kind::Nothing, _)))
+    kind_with_either_mark(cell).is_some_and(|kind| kind != Kind::Nothing)
 }
 
 /// The number that `text` is if `decimal` is its mark. Its thousands may be set apart, by the other mark or a space.

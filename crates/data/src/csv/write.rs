@@ -131,18 +131,17 @@ impl Style {
             })?;
             let values =
                 if let DataType::Dictionary(_, values) = field.data_type() { values } else { field.data_type() };
-            let nulls = column.logical_nulls();
-            let is_lost = |row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) && spelling(row).is_none();
-            if values.is_temporal() && (0..column.len()).any(is_lost) {
-                let why = format!("the column `{}` has a time that no calendar shows", excerpt(field.name()));
-                return Err(Error::format(why).help("write Parquet or Arrow, or leave --append out"));
-            }
-            spellings.push((spelling, values.is_numeric()));
+            spellings.push((spelling, values, column.logical_nulls(), field.name()));
         }
         for row in 0..batch.num_rows() {
-            for (spelling, is_number) in &spellings {
-                let text = spelling(row).unwrap_or_default();
-                if *is_number { self.field(out, text.as_bytes()) } else { self.text(out, &text) }
+            for (spelling, values, nulls, name) in &spellings {
+                let text = spelling(row);
+                if text.is_none() && values.is_temporal() && nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
+                    let why = format!("the column `{}` has a time that no calendar shows", excerpt(name));
+                    return Err(Error::format(why).help("write Parquet or Arrow, or leave --append out"));
+                }
+                let text = text.unwrap_or_default();
+                if values.is_numeric() { self.field(out, text.as_bytes()) } else { self.text(out, &text) }
             }
             self.finish_row(out, columns, first_row + row);
         }
