@@ -54,6 +54,8 @@ def _plain(operand: Operand) -> Any:
         raise Error(f"`{name}` is a masked array, and its mask would be lost; pass `{name}.filled(np.nan)`")
     if _has_nulls(value):
         raise Error(f"`{name}` has missing values, which would be lost; fill them first, with NaN if you like")
+    if isinstance(value, np.matrix):
+        raise Error(f"`{name}` is a numpy.matrix, whose `*` and `**` are not an array's; pass `np.asarray({name})`")
     if isinstance(value, np.ndarray):
         if hasattr(value, "unit") or hasattr(value, "units"):
             raise Error(f"`{name}` has a unit, which would be lost; pass its magnitude")

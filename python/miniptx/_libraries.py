@@ -44,7 +44,12 @@ def is_native(array: Any) -> bool:
 
 def check_tensor(name: str, tensor: Any) -> None:
     """Refuses a PyTorch tensor that is more than its elements."""
-    if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
+    torch, tracer = sys.modules["torch"], sys.modules.get("torch.fx.experimental.proxy_tensor")
+    if torch.jit.is_tracing() or (tracer and tracer.get_proxy_mode()):
+        raise Error(f"`{name}` is being traced by PyTorch, which would not see the formula; call it outside the trace")
+    if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+        raise Error(f"`{name}` has a forward gradient, which a formula does not carry; pass `{name}.detach()`")
+    if tensor.requires_grad and torch.is_grad_enabled():
         raise Error(
             f"`{name}` requires gradients, which a formula does not record; "
             f"pass `{name}.detach()`, or call under `torch.no_grad()`"

@@ -272,3 +272,15 @@ def test_a_local_function_goes_through_cloudpickle():
         return GAIN * x
 
     assert pickle.loads(cloudpickle.dumps(amplify))(np.ones(1)).tolist() == [2]
+
+
+def test_a_method_gets_its_record():
+    class Line(NamedTuple):
+        slope: float
+        offset: float
+
+        @miniptx.jit
+        def at(self, x):
+            return self.slope * x + self.offset
+
+    assert_same(Line(2.0, 1.0).at(ramp(5)), 2 * ramp(5) + 1)

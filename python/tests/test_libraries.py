@@ -94,6 +94,26 @@ def test_tensors_that_are_not_their_memory_are_refused(torch):
             evaluate("odd + 1", odd=odd)
 
 
+@pytest.mark.filterwarnings("ignore:`torch.jit")
+def test_no_gradient_and_no_trace_misses_a_formula(torch):
+    from torch.autograd import forward_ad
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    def square(x):
+        return evaluate("x * x", x=x)
+
+    x = torch.full((3,), 2.0)
+    with forward_ad.dual_level():
+        assert square(x).tolist() == [4, 4, 4]
+        with pytest.raises(miniptx.Error, match="forward gradient"):
+            square(forward_ad.make_dual(x, x))
+    for trace in [make_fx(square), lambda x: torch.jit.trace(square, x)]:
+        with pytest.raises(miniptx.Error, match="being traced"):
+            trace(x)
+    with torch.device("cpu"):
+        assert square(x).tolist() == [4, 4, 4]
+
+
 def test_a_plain_subclass_of_tensor(torch):
     x = torch.ones(3).as_subclass(type("Image", (torch.Tensor,), {}))
     assert evaluate("x + 1", x=x, out=x) is x

@@ -81,6 +81,12 @@ def test_masks_are_never_dropped():
             evaluate("x + 1", **arguments)
 
 
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_a_matrix_is_not_taken_for_an_array():
+    with pytest.raises(miniptx.Error, match=r"np.asarray\(x\)"):
+        evaluate("x * x", x=np.matrix([[1, 2], [3, 4]]))
+
+
 def test_bfloat16():
     bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
     x = ramp(50).astype(bfloat16)

@@ -22,6 +22,9 @@ pub struct Torch {
     view: View,
     current_stream: CurrentStream,
     is_neg: Py<PyAny>,
+    has_torch_function: Py<PyAny>,
+    is_tracing: Py<PyAny>,
+    forward_ad: Py<PyAny>,
     empty_like: Py<PyAny>,
     increment_version: Py<PyAny>,
     /// `{"dtype": ...}` for each type.
@@ -55,6 +58,9 @@ impl Torch {
             view,
             current_stream,
             is_neg: tensor.getattr("is_neg")?.unbind(),
+            has_torch_function: module.getattr("overrides")?.getattr("has_torch_function_unary")?.unbind(),
+            is_tracing: module.getattr("_C")?.getattr("_is_tracing")?.unbind(),
+            forward_ad: module.py().import("torch.autograd.forward_ad")?.into_any().unbind(),
             empty_like: module.getattr("empty_like")?.unbind(),
             increment_version: module.getattr("autograd")?.getattr("graph")?.getattr("increment_version")?.unbind(),
             types: [tensor.unbind(), module.getattr("nn")?.getattr("Parameter")?.unbind()],
@@ -65,13 +71,21 @@ impl Torch {
 
     #[inline]
     pub fn read(&self, tensor: &Object, role: Role) -> PyResult<(ArrayInfo, Option<u32>)> {
-        let py = tensor.py();
-        if tensor.getattr(intern!(py, "requires_grad"))?.is_truthy()?
-            || self.is_neg.bind(py).call1((tensor,))?.is_truthy()?
-        {
-            py.import("miniptx._libraries")?.call_method1("check_tensor", (role.name, tensor))?;
+        if self.may_be_more_than_elements(tensor)? {
+            tensor.py().import("miniptx._libraries")?.call_method1("check_tensor", (role.name, tensor))?;
         }
         self.view(tensor, role)
+    }
+
+    /// The signs of what `check_tensor` refuses that can be read without running Python code.
+    #[inline]
+    fn may_be_more_than_elements(&self, tensor: &Object) -> PyResult<bool> {
+        let py = tensor.py();
+        Ok(tensor.getattr(intern!(py, "requires_grad"))?.is_truthy()?
+            || self.is_neg.bind(py).call1((tensor,))?.is_truthy()?
+            || self.has_torch_function.bind(py).call1((tensor,))?.is_truthy()?
+            || self.is_tracing.bind(py).call0()?.is_truthy()?
+            || self.forward_ad.bind(py).getattr(intern!(py, "_current_level"))?.extract::<i64>()? >= 0)
     }
 
     #[inline]
