@@ -114,6 +114,7 @@ impl Build {
         if self.compiler.only_prints_passes()? {
             return Ok(());
         }
+        self.output.iter().try_for_each(|path| self.compiler.require_unread(path, &self.words))?;
         let options = Options { plain: self.plain, ..self.compiler.options()? };
         match (self.compiler.uir_file(&self.words)?, self.emit) {
             (Some(_), Kind::Tokens | Kind::Ast) => {

@@ -34,6 +34,7 @@ impl Explain {
         if self.compiler.only_prints_passes()? {
             return Ok(());
         }
+        self.html.iter().try_for_each(|path| self.compiler.require_unread(path, &self.words))?;
         let options = Options { plain: self.plain, ..self.compiler.options()? };
         let (formula, call) = self.compiler.sample(&self.words, options)?;
         let arch = self.arch.unwrap_or(USUAL_ARCH);

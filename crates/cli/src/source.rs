@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use miniptx::{Call, Diagnostic, Error, Formula, Level, Located, Options, Pipeline, Source, Target};
-use miniptx_data::STANDARD_STREAM;
+use miniptx_data::{STANDARD_STREAM, file_and_key};
 use miniptx_ir::Program;
 use miniptx_opt::Round;
 
@@ -111,6 +111,17 @@ impl Compiler {
         };
         self.trace(&formula, &call)?;
         Ok((formula, call))
+    }
+
+    /// Refuses to put code in place of the source, or of a file that `words` give an input.
+    pub fn require_unread(&self, output: &Path, words: &[String]) -> Result<()> {
+        let inputs = words.iter().filter_map(|word| word.split_once('=')).map(|(_, text)| file_and_key(text).0);
+        let mut read = self.file.as_deref().into_iter().chain(inputs).filter_map(|path| path.canonicalize().ok());
+        if output.canonicalize().is_ok_and(|output| read.any(|path| path == output)) {
+            let why = format!("{} is an input, and would be lost", output.display());
+            return Err(Failure::new("output", why).help("write another file"));
+        }
+        Ok(())
     }
 
     /// Refuses `--frontend` for `what` needs our own parser.

@@ -17,6 +17,14 @@ use crate::{Array, Decimal, Error, Named, Progress, Result, Table};
 /// The name of standard input or output.
 pub const STANDARD_STREAM: &str = "-";
 
+/// The parts of `FILE` or `FILE:KEY`, either of which may have colons of its own.
+pub fn file_and_key(text: &str) -> (&Path, Option<&str>) {
+    let is_file = |name: &str| name == STANDARD_STREAM || Path::new(name).exists();
+    let mut splits = text.rmatch_indices(':').map(|(at, _)| (&text[..at], Some(&text[at + 1..])));
+    let (path, key) = splits.find(|(name, _)| !is_file(text) && is_file(name)).unwrap_or((text, None));
+    (Path::new(path), key.map(|key| key.trim_matches('`')))
+}
+
 /// How to read a command's files.
 pub struct Reading<'a> {
     /// The decimal mark of text tables, where the user has given it.
@@ -41,10 +49,7 @@ impl<'a> Reading<'a> {
 
     /// The array `FILE`, or `FILE:KEY` where the file has several arrays or columns.
     pub fn array(&self, text: &str) -> Result<Array> {
-        let is_file = |name: &str| name == STANDARD_STREAM || Path::new(name).exists();
-        let mut splits = text.rmatch_indices(':').map(|(at, _)| (&text[..at], Some(&text[at + 1..])));
-        let (path, key) = splits.find(|(name, _)| !is_file(text) && is_file(name)).unwrap_or((text, None));
-        let (path, key) = (Path::new(path), key.map(|key| key.trim_matches('`')));
+        let (path, key) = file_and_key(text);
         let choose = |names: &[String]| choose(names, key).inspect(|&chosen| self.note_read(path, names, &[chosen]));
         let read = || match self.open(path)? {
             (Format::Npy, _) if key.is_some() => Err(Error::format("a .npy file holds one array, which has no key")),

@@ -22,7 +22,7 @@ pub use array::{Array, Named};
 pub use csv::Decimal;
 pub use error::{Error, Result};
 pub use evaluate::{Evaluation, Input, Outcome};
-pub use input::{Reading, STANDARD_STREAM};
+pub use input::{Reading, STANDARD_STREAM, file_and_key};
 pub use replacement::Replacement;
 pub use table::Table;
 

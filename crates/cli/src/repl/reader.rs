@@ -114,8 +114,12 @@ fn code(line: &str) -> &str {
     line.split('#').next().unwrap_or_default().trim()
 }
 
+fn is_in_word(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
+
 fn first_word(text: &str) -> &str {
-    text.trim_start().split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default()
+    text.trim_start().split(|c| !is_in_word(c)).next().unwrap_or_default()
 }
 
 fn has_open_bracket(text: &str) -> bool {
@@ -136,6 +140,17 @@ fn continues(text: &str, line: &str) -> bool {
         || ["else", "elif"].contains(&first_word(line))
         || follows_decorator
         || text.ends_with('\\')
+        || has_open_bracket(text) && can_follow(text, line)
+}
+
+/// Whether `line` can go on from `text` within brackets, where two operands never meet.
+fn can_follow(text: &str, line: &str) -> bool {
+    let is_keyword = |word| ["and", "or", "not", "if", "else", "for", "in", "is", "lambda"].contains(&word);
+    let last = text.lines().map(code).rfind(|line| !line.is_empty()).unwrap_or_default();
+    let last_word = last.rsplit(|c| !is_in_word(c)).next().unwrap_or_default();
+    let ends_operand = last.ends_with(|c| is_in_word(c) || ")]`".contains(c)) && !is_keyword(last_word);
+    let starts_operand = line.starts_with(|c| is_in_word(c) || c == '`') && !is_keyword(first_word(line));
+    !(line.starts_with(':') || ends_operand && starts_operand)
 }
 
 struct Completions {
@@ -155,7 +170,7 @@ impl Completer for Completions {
         if before.trim().is_empty() {
             return Ok((position, vec![pair("    ")]));
         }
-        let start = before.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_').len();
+        let start = before.trim_end_matches(is_in_word).len();
         let (start, mut words): (_, Vec<&str>) = match &before[..start] {
             ":" => (0, COMMANDS.iter().filter_map(|(usage, _)| usage.split(' ').next()).collect()),
             _ => (

@@ -86,3 +86,16 @@ fn a_source_file_may_come_from_windows() {
     folder.write("long.mptx", " ".repeat(9 << 20));
     folder.fails(&["build", "-f", "long.mptx"], 1, "[too-long]");
 }
+
+#[test]
+fn code_does_not_replace_what_it_was_made_from() {
+    let folder = Folder::new();
+    folder.write("f.mptx", "x + 1\n");
+    folder.write("t.csv", "a\n1\n");
+    for [command, flag] in [["build", "-o"], ["explain", "--html"]] {
+        for output in ["./f.mptx", "t.csv"] {
+            folder.fails(&[command, "-f", "f.mptx", "x=t.csv:a", flag, output], 1, "is an input");
+        }
+    }
+    assert_eq!(folder.output(&["eval", "-f", "f.mptx", "x=t.csv:a"]), "[2]\n");
+}

@@ -58,6 +58,12 @@ fn a_session_goes_on_after_mistakes_with_nothing_lost() {
 }
 
 #[test]
+fn brackets_join_lines_that_are_not_indented() {
+    let run = session(&[], "y = 1\ny = (10\n+ 5\n)\ny\nmax(y +\n2, # more\n3\nif y else\n4)\n");
+    assert_eq!((run.stdout.as_str(), run.stderr.as_str()), ("15\n17\n", ""));
+}
+
+#[test]
 fn commands_show_code_and_choose_the_device() {
     let run = session(
         &[],
