@@ -11,7 +11,7 @@ use crate::diagnostic::{Code, Result};
 use crate::sequence::MAX_UNROLLED;
 use crate::syntax::ast::{Operator, Unary};
 use crate::types::Type;
-use crate::value::{Value, too_many_bits};
+use crate::value::{GroupKind, Value, too_many_bits};
 
 impl Builder {
     pub fn unary_operator(&mut self, operator: Unary, x: &Value) -> Result<Value> {
@@ -36,6 +36,10 @@ impl Builder {
             (Value::None, _) => weak_bool(false),
             (Value::String(text), _) => weak_bool(!text.is_empty()),
             (_, Some(items)) => weak_bool(!items.is_empty()),
+            _ if value.items_of(GroupKind::Range).is_some() => {
+                let (_, count) = self.counted(value)?;
+                self.truth(&count)
+            }
             _ => {
                 let array = self.array(value)?;
                 self.truth(&array)
@@ -96,8 +100,10 @@ impl Builder {
                 let equal = self.operator_on_objects(Operator::Equal, a, b)?;
                 self.unary_operator(Unary::Not, &equal)
             }
-            (Operator::Equal, Some(a), Some(b)) if a.len() == b.len() => {
-                a.iter().zip(b).try_fold(weak_bool(true).into(), |all, (a, b)| {
+            (Operator::Equal, Some(first), Some(second))
+                if first.len() == second.len() && a.sequence_kind() == b.sequence_kind() =>
+            {
+                first.iter().zip(second).try_fold(weak_bool(true).into(), |all, (a, b)| {
                     let equal = self.binary_operator(Operator::Equal, a, b)?;
                     self.binary_operator(Operator::And, &all, &equal)
                 })

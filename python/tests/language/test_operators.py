@@ -6,7 +6,7 @@ import operator
 
 import numpy as np
 import pytest
-from oracle import FLOATS, INTEGERS, TYPES, all_pairs, assert_same, by_numpy, edge_values, trap_of
+from oracle import FLOATS, INTEGERS, TYPES, all_pairs, assert_like_numpy, assert_same, by_numpy, edge_values, trap_of
 
 import miniptx
 
@@ -189,3 +189,29 @@ def test_taint_reaches_the_result(text, code, column, element):
 )
 def test_an_unchosen_side_does_not_trap(text):
     assert miniptx.evaluate(text, a=np.array([9, 1]), b=np.array([2, 0]))[0]
+
+
+@pytest.mark.parametrize(
+    "test",
+    ["[1] == (1,)", "[n] != (n,)", "[n] == [n]", "(n, 1) in ([n, 1],)", "x.shape == [2]", "range(n)", "range(1, n)"],
+)
+def test_sequences_are_tested_as_in_python(test):
+    for n in range(3):
+        assert_like_numpy(f"x if {test} else -x", x=np.array([1.0, 2.0]), n=n)
+
+
+@pytest.mark.parametrize("items", ["(0,)", "[0, 1]", "range(2)"])
+def test_bool_of_a_sequence_is_ambiguous(items):
+    with pytest.raises(miniptx.FormulaError, match="two likely meanings"):
+        miniptx.evaluate(f"bool({items})")
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u8"])
+def test_a_sum_traps_exactly_when_its_total_does_not_fit(dtype):
+    info = np.iinfo(dtype)
+    for end, step in [(info.max, 1), (info.min, -1)][: 1 + (info.min < 0)]:
+        share, rest = divmod(end, 5000)
+        x = np.array([share] * 4999 + [share + rest], dtype)
+        assert miniptx.evaluate("sum(x)", x=x) == end
+        x[0] = share + step
+        assert trap_of("sum(x)", x=x).code == "overflow"

@@ -126,3 +126,24 @@ def test_a_mismatch_names_both_shapes_and_marks_the_operator():
     with pytest.raises(miniptx.FormulaError, match=r"\(3, 40\) and \(3,\)") as caught:
         miniptx.evaluate("1 + a * b", a=np.ones((3, 40)), b=np.ones(3))
     assert caught.value.column == 7
+
+
+@pytest.mark.parametrize("dtype", [bool, "i4", "f4"])
+@pytest.mark.parametrize("text", ["a.min(axis=1)", "max(a)", "nanmax(a)", "argmin(a)"])
+def test_nothing_has_no_extreme(text, dtype):
+    with pytest.raises(miniptx.FormulaError, match="no least or greatest"):
+        miniptx.evaluate(text, a=np.zeros((2, 0), dtype))
+
+
+def test_one_reshape_serves_shapes_whose_axes_match_up_differently():
+    formula = miniptx.compile("x.reshape(p, q, -1)")
+    for shape, p, q in [((20, 30, 40), 20, 60), ((20, 30, 40), 30, 20), ((20, 30, 40), 25, 32), ((40, 20, 30), 20, 40)]:
+        x = np.arange(24000).reshape(shape[::-1]).T
+        np.testing.assert_array_equal(formula(x=x, p=p, q=q), x.reshape(p, q, -1), strict=True)
+
+
+def test_a_size_may_come_from_arithmetic_that_wraps():
+    x = np.arange(20.0)
+    formula = miniptx.compile("x[: wrapping(n * 4611686018427387905)]")
+    for n in [4, 8, 1, 3]:
+        np.testing.assert_array_equal(formula(x=x, n=n), x[: {1: 20, 3: 0}.get(n, n)])

@@ -78,20 +78,32 @@ impl Builder {
         }
         let long_axes = |shape: &[Id]| (0..shape.len()).filter(|&k| !self.size_is(shape[k], 1)).collect::<Vec<_>>();
         let (old, new) = (long_axes(&x.shape), long_axes(&shape));
-        // Axes that keep their size at either end keep their index too, and need no division.
-        let mut is_kept = |pair: &(&usize, &usize)| self.holds(Op::Eq, x.shape[*pair.0], shape[*pair.1]);
-        let front = old.iter().zip(&new).take_while(&mut is_kept).count();
-        let back = old[front..].iter().rev().zip(new[front..].iter().rev()).take_while(&mut is_kept).count();
-        for (&from, &to) in old.iter().zip(&new).take(front).chain(old.iter().rev().zip(new.iter().rev()).take(back)) {
-            indices[from] = position[to];
-        }
-        let (old, new) = (&old[front..old.len() - back], &new[front..new.len() - back]);
         let pick = |from: &[Id], axes: &[usize]| axes.iter().map(|&k| from[k]).collect::<Ids>();
-        let offset = self.program.graph.ravel(&pick(&position, new), &pick(&shape, new));
-        for (&axis, index) in old.iter().zip(self.program.graph.unravel(offset, &pick(&x.shape, old))) {
-            indices[axis] = index;
+        let (mut old, mut new) = (&old[..], &new[..]);
+        while !old.is_empty() {
+            let [from, to] = self.matching_runs([&pick(&x.shape, old), &pick(&shape, new)]);
+            let (from, to) = (old.split_off(..from).unwrap_or_default(), new.split_off(..to).unwrap_or_default());
+            let offset = self.program.graph.ravel(&pick(&position, to), &pick(&shape, to));
+            for (&axis, index) in from.iter().zip(self.program.graph.unravel(offset, &pick(&x.shape, from))) {
+                indices[axis] = index;
+            }
         }
         Ok(self.at(x, &indices, shape))
+    }
+
+    /// The fewest leading axes of two shapes that have as many elements as each other. A reshape moves nothing out of
+    /// such a run, so each is divided up on its own, and an axis that keeps its size not at all.
+    fn matching_runs(&mut self, shapes: [&[Id]; 2]) -> [usize; 2] {
+        let mut lengths = [1, 1];
+        while (0..2).all(|side| lengths[side] < shapes[side].len()) {
+            let counts = [0, 1].map(|side| self.program.graph.product(&shapes[side][..lengths[side]]));
+            let [old, new] = counts.map(|count| self.program.sample_int(count));
+            if old == new && self.holds(Op::Eq, counts[0], counts[1]) {
+                return lengths;
+            }
+            lengths[usize::from(new < old)] += 1;
+        }
+        shapes.map(<[Id]>::len)
     }
 
     /// `x` with `axis` made `length` long, and `source` saying which element each position along it shows.

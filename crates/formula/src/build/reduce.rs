@@ -3,7 +3,7 @@
 use miniptx_ir::{DType, Graph, Id, Ids, Interval, Op, Reduction};
 
 use super::{Array, Builder, Look, Trap, holder};
-use crate::diagnostic::{Code, Diagnostic, Result};
+use crate::diagnostic::{Code, Result};
 use crate::syntax::ast::Operator;
 use crate::types::Type;
 
@@ -24,8 +24,10 @@ impl Builder {
         let terms = self.operand(x, ty)?;
         let terms = x.with(self.skip_missing(fold, terms), ty);
         self.note_crossing(&terms, Look::Reduces);
+        if matches!(fold, Fold::Min | Fold::Max) && !ty.is_bool() {
+            self.require_terms(x, axes)?;
+        }
         let node = match fold {
-            Fold::Min | Fold::Max if self.is_empty(&sizes) && !ty.is_bool() => return Err(self.empty_fold(x)),
             _ if self.is_empty(&sizes) => self.int(ty.dtype, matches!(fold, Fold::Product | Fold::Min).into()),
             Fold::Sum | Fold::Product if ty.dtype.is_int() => self.fold_integers(fold, &terms, axes, &sizes)?,
             _ if ty.dtype.is_int() => {
@@ -57,9 +59,13 @@ impl Builder {
         Ok(Array::scalar(self.fold(fold, flags, &axes, Type::BOOL)?.node, Type::BOOL))
     }
 
-    fn empty_fold(&mut self, x: &Array) -> Diagnostic {
+    /// Refuses to look for an extreme along `axes` if they are empty.
+    pub fn require_terms(&mut self, x: &Array, axes: &[usize]) -> Result<()> {
+        if !axes.iter().any(|&axis| self.size_is(x.shape[axis], 0)) {
+            return Ok(());
+        }
         let shape = self.describe(&x.shape);
-        self.error(Code::Shape, format!("an empty axis of the shape {shape} has no least or greatest element"))
+        Err(self.error(Code::Shape, format!("an empty axis of the shape {shape} has no least or greatest element")))
     }
 
     /// One axis at a time, last first.
@@ -97,9 +103,29 @@ impl Builder {
         if goal.wrapping {
             return Ok(self.fit(wrapped, goal));
         }
-        let estimate = fold_in(DType::F64);
+        let estimate = self.estimate_fold(fold, x, axes, sizes)?;
         let failed = self.has_wrapped(wrapped, estimate);
         Ok(self.check(wrapped, failed, Trap::Intermediate(goal.limit())))
+    }
+
+    /// The `fold` of integers as a float, near enough for [`Builder::has_wrapped`].
+    fn estimate_fold(&mut self, fold: Fold, x: &Array, axes: &[usize], sizes: &[Id]) -> Result<Id> {
+        // The upper halves of the terms need no conversion and no order, and so many lower ones add up to under 2^63.
+        const MOST_HALVES: i128 = (1 << 31) - 1;
+        let count = self.element_count(sizes)?;
+        match holder(self.interval(x.node)) {
+            Some(dtype) if fold == Fold::Sum && dtype.size() == 8 && self.interval(count).hi <= MOST_HALVES => {
+                let terms = self.cast(x.node, dtype);
+                let halves = self.with_int(Op::Shr, terms, 32);
+                let total = self.fold_axes(fold, &x.with(halves, x.ty), axes);
+                let (total, scale) = (self.cast(total, DType::F64), self.int(DType::F64, 1 << 32));
+                Ok(self.binary(Op::Mul, total, scale))
+            }
+            _ => {
+                let terms = x.with(self.cast(x.node, DType::F64), x.ty);
+                Ok(self.fold_axes(fold, &terms, axes))
+            }
+        }
     }
 
     /// What a sum of `term` over axes of `sizes` can come to.
@@ -111,9 +137,7 @@ impl Builder {
     /// `ArgMin` or `ArgMax` along `axis`, which keeps length 1.
     pub fn find_extreme(&mut self, reduction: Reduction, x: &Array, axis: usize) -> Result<Array> {
         let size = x.shape[axis];
-        if self.size_is(size, 0) {
-            return Err(self.empty_fold(x));
-        }
+        self.require_terms(x, &[axis])?;
         self.note_crossing(x, Look::Reduces);
         let operand = self.operand(x, x.ty.numeric())?;
         let operand = if x.ty.is_float() { operand } else { self.held(operand) };

@@ -109,10 +109,32 @@ impl Builder {
             false => self.outside(x.node, Interval::new(-MAX_SIZE, MAX_SIZE)),
         };
         if !self.program.decide(beyond) {
-            return Ok(self.as_index(x.node));
+            const MOST_STEPS: u32 = 6;
+            return Ok(self.size_arithmetic(x.node, MOST_STEPS));
         }
         let end = if self.holds_int(Op::Lt, rounded, 0) { -MAX_SIZE } else { MAX_SIZE };
         Ok(self.int(DType::Index, end))
+    }
+
+    /// [`Builder::as_index`], with the last `steps` of arithmetic on sizes done as `Index`. The algebra then knows, say,
+    /// that `3*n` is a multiple of `n`. It trusts that no `Index` wraps, so a guard sees to that.
+    fn size_arithmetic(&mut self, x: Id, steps: u32) -> Id {
+        let is_wide = |id| matches!(self.dtype(id), DType::I64 | DType::U64);
+        match (self.graph().op(x), self.graph().sources(x)) {
+            _ if steps == 0 || !is_wide(x) => {}
+            (Op::Cast, &[source]) if is_wide(source) => return self.size_arithmetic(source, steps - 1),
+            (op @ (Op::Add | Op::Sub | Op::Mul), &[a, b]) => {
+                let operands = [a, b].map(|operand| self.size_arithmetic(operand, steps - 1));
+                let [a, b] = operands.map(|operand| self.cast(operand, DType::F64));
+                let estimate = self.binary(op, a, b);
+                let estimate = self.unary(Op::Abs, estimate);
+                if self.holds_int(Op::Lt, estimate, MAX_SIZE) {
+                    return self.binary(op, operands[0], operands[1]);
+                }
+            }
+            _ => {}
+        }
+        self.as_index(x)
     }
 
     /// A computed length in the form that shapes hold.

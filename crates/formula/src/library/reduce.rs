@@ -202,6 +202,7 @@ fn fold_extreme(b: &mut Builder, args: &[Value], fold: Fold, nans: Nans) -> Resu
             let error = b.error(Code::Arguments, "`where` may choose no element, so it needs an `initial` value");
             return Err(error.with_mend(if fold == Fold::Min { "add `initial=inf`" } else { "add `initial=-inf`" }));
         }
+        b.require_terms(x, axes)?;
         let Some(is_number) = included else { return b.fold(fold, x, axes, x.ty) };
         let [loser, nan] = [if fold == Fold::Min { f64::INFINITY } else { f64::NEG_INFINITY }, f64::NAN]
             .map(|value| b.weak_float(value));

@@ -166,6 +166,11 @@ impl<'a> Lowering<'a> {
                 let number = self.builder.weak_float(number);
                 self.builder.astype(&number, ty).map(Value::Array)
             }
+            Value::Group(_) if ty.is_bool() => {
+                let message = format!("`bool` of {} has two likely meanings", value.describe());
+                let mend = "write `len(items) > 0` to ask if it has any, or `array(items, dtype=bool)` to convert each";
+                Err(self.builder.error(Code::Ambiguous, message).with_mend(mend))
+            }
             _ => {
                 let array = self.builder.array(value)?;
                 self.builder.astype(&array, ty).map(Value::Array)
