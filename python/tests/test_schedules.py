@@ -111,6 +111,16 @@ CASES = [
     *(("transpose(x, (2, 0, 1)).reshape(-1)", {"x": shape}) for shape in ["u1 70,90,3", "70,3,80", "20,21,22"]),
     ("matmul(x.T, x)", {"x": "8500,19"}),
     ("argmin(a[:, :, None] + b, axis=1)", {"a": "17,8300", "b": "8300,20"}),
+    *((f"pad(x, 3, mode='{mode}')", {"x": "i1 40,530"}) for mode in ["constant", "edge", "reflect"]),
+    ("concatenate((x, roll(x, 5, axis=1), triu(x, 70)), axis=1)", {"x": "u1 20,531"}),
+    *(
+        (f"min(x, axis={axis}), max(x, axis={axis}), all(x != 7, axis={axis}), sum(x > 9, axis={axis})", {"x": shape})
+        for axis in [0, 1]
+        for shape in ["u1 203,1031", "i1 70,2100"]
+    ),
+    *(("argmin(x, axis=-1), argmax(x, axis=-1), max(x, axis=-1)", {"x": x}) for x in ["u1 131073", "3,200001"]),
+    ("table[x]", {"table": "i2 256", "x": "u1 9001"}),
+    ("tile(x, (2, 3)), repeat(repeat(x, 2, 0), 3, 1)", {"x": "30,70"}),
     ("maximum(matmul(matmul(a, b), a) + c, 0)", {"a": "40,50", "b": "50,40", "c": "50"}),
 ]
 
@@ -217,3 +227,24 @@ def test_every_half_rounds_as_it_does_through_f32(dtype, device):
     got, want = (miniptx.evaluate(formula, x=x, y=y, k=0.7, device=each) for each in [device, "c"])
     for result, answer in zip(got, want, strict=True):
         assert_same(*(np.where(np.isnan(half.astype("f4")), 1, half.view("u2")) for half in [result, answer]))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_long_search_finds_the_first_of_equals(device):
+    formula = miniptx.compile("argmax(x), argmin(-x)", device=device)
+    for places, value in [([140000], 1), ([131071, 140000], 1), ([32768, 70000], np.nan), ([], 1)]:
+        x = np.zeros(140001, "f4")
+        x[places] = value
+        assert formula(x=x) == (np.argmax(x),) * 2
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("dtype", ["u1", "f4"])
+def test_positions_that_wrap_within_a_vector(dtype, device):
+    x, top = array(f"{dtype} 9001", np.random.default_rng(5)), 2**63 - 1
+    text = "where(wrapping(arange(len(x)) + k) < m, x, 1), where(m <= wrapping(k - arange(len(x))), x, 2)"
+    formula, along = miniptx.compile(text, device=device), np.arange(len(x))
+    for k, m in [(top - 45, 0), (top - 45, top - 9), (-top + 45, -top + 9), (5, top), (5, -top - 1), (-50, 21)]:
+        want = np.where(along + k < m, x, 1), np.where(m <= k - along, x, 2)
+        assert_same(formula(x=x, k=np.int64(k), m=np.int64(m)), want)
+        assert_same(formula(x=x, k=k, m=m), want)

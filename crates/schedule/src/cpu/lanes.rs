@@ -1,12 +1,12 @@
 //! Lanes along the innermost axis. A group has some rows, or a stretch of one.
 
-use miniptx_ir::{DType, Effects, Graph, Id, Ids, Kind, Op, Storage, Symbol};
+use miniptx_ir::{DType, Effects, Graph, Id, Ids, Interval, Kind, Op, Reduction, Storage, Symbol};
 
 use super::transposes::Across;
 use crate::emit::Point;
 use crate::finish::Launch;
 use crate::scheduler::Scheduler;
-use crate::task::{Step, Task};
+use crate::task::{Fold, Step, Task};
 
 /// A task of fewer elements is over sooner than further vectors are compiled.
 const FEW_ELEMENTS: i64 = 1 << 13;
@@ -52,10 +52,26 @@ impl Scheduler<'_> {
         {
             return vector;
         }
+        if !loops && self.main_fold(task).is_some_and(|fold| self.joins_bytes(&fold)) {
+            return 4 * vector;
+        }
         // Lanes that leave a loop wait for the others, and a reduction brings several terms of its own, unless it is one chain.
         let is_busy =
             loops || reduces && self.main_fold(task).is_none_or(|fold| !fold.is_chained || fold.nodes.len() > 1);
         vector * if is_busy { 2 } else { 4 } / if !reduces && self.has_doubles(&[task.effect]) { 2 } else { 1 }
+    }
+
+    /// Whether the terms of `fold` can be joined as bytes, of which one register holds four vectors of lanes.
+    pub(super) fn joins_bytes(&mut self, fold: &Fold) -> bool {
+        let is_small = |&node: &Id| {
+            let term = self.sources(node)[1];
+            match self.reduction(node) {
+                Reduction::Min | Reduction::Max => self.dtype(term) == DType::Bool || self.dtype(term).is_int(),
+                Reduction::Sum => self.dtype(term).is_int() && self.bounds(term).within(Interval::new(0, 1)),
+                _ => false,
+            }
+        };
+        fold.nodes.iter().all(is_small) && self.fold_streams(fold).iter().all(|stream| stream.bytes == 1)
     }
 
     /// Whether `roots` compute values of 64 bits, which take twice the registers.

@@ -68,9 +68,11 @@ impl Scheduler<'_> {
         const CACHED_TERMS: i64 = 1 << 15;
         let terms = self.mul(results, fold.extent);
         let shortest = if fold.is_chained { miniptx_ir::Reduction::CHAIN } else { 32 };
+        // One chain waits for each of its steps, so it pays to have several as soon as they fill the lanes.
+        let least_terms = if task.rank() == 0 { self.vector_lanes() * shortest } else { 4 * CACHED_TERMS };
         if !self.can_split(fold)
             || !self.decide_at_least(fold.extent, 2 * shortest)
-            || !self.decide_at_least(terms, 4 * CACHED_TERMS)
+            || !self.decide_at_least(terms, least_terms)
         {
             return None;
         }
@@ -81,7 +83,9 @@ impl Scheduler<'_> {
             // A prefetcher follows only so many rows at once.
             let cached = self.index(CACHED_TERMS / 2);
             let rows = self.div(cached, task.extent(0));
-            return Some(self.power_of_two_from(rows, if fold.is_chained { shortest } else { 8 }));
+            // Narrow terms have wider partial results, so it takes more of them to make up for storing one.
+            let least = if streams.iter().all(|stream| stream.bytes == 1) { 16 } else { 8 };
+            return Some(self.power_of_two_from(rows, if fold.is_chained { shortest } else { least }));
         }
         (!self.decide_at_least(results, ENOUGH_GROUPS * 8))
             .then(|| self.block_for(fold, results, ENOUGH_GROUPS * 64, shortest))

@@ -40,11 +40,12 @@ impl Scheduler<'_> {
         let folds: Vec<Fold> = run.tasks.iter().filter_map(|task| self.main_fold(task)).collect();
         let terms: Ids = folds.iter().flat_map(|fold| self.fold_operands(fold)).collect();
         let vector = self.vector_lanes();
-        let lanes = vector * if self.has_doubles(&terms) { 2 } else { 4 };
+        let joins_bytes = folds.iter().all(|fold| self.joins_bytes(fold));
+        let lanes = vector * if self.has_doubles(&terms) && !joins_bytes { 2 } else { 4 };
         // Rounding to 16 bits after each operation makes even a short term costly.
         let least = if self.computes(&terms, |dtype| dtype.is_float() && dtype.is_narrow()) { 4 } else { COSTLY_TERM };
         let pays = self.options.tile
-            && (least..=LONG_BODY).contains(&self.weight(&terms))
+            && (if joins_bytes { 1 } else { least }..=LONG_BODY).contains(&self.weight(&terms))
             && terms.iter().all(|&term| !self.contains(term, Kind::Loop) && !self.contains(term, Kind::Reduce))
             && folds.iter().all(|fold| self.is_dense(fold) && self.decide_at_least(fold.longest, 16 * lanes));
         if pays { lanes } else { vector }

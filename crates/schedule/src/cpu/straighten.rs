@@ -22,10 +22,14 @@ impl Scheduler<'_> {
         // What lies beneath any other value does not matter, and in a chain of lookups it is the whole chain.
         let edges = |id| if matches!(self.dtype(id), DType::Index | DType::Bool) { self.sources(id) } else { &[] };
         let varying = self.post_order_by(std::slice::from_ref(&offset), |id| self.contains(id, Kind::Lane), edges);
-        let mut pieces = Vec::new();
+        let (mut pieces, mut is_clamp) = (Vec::new(), true);
         for id in varying {
             let operands = Ids::from(self.sources(id));
             let is_uniform = |position: usize| !self.contains(operands[position], Kind::Lane);
+            is_clamp &= match self.op(id) {
+                Op::Add | Op::Sub | Op::Min | Op::Max => is_uniform(0) || is_uniform(1),
+                op => matches!(op, Op::Lane(_) | Op::Neg),
+            };
             // What is the same at both ends of a vector only if the node has no corner between them.
             let piece = match self.op(id) {
                 _ if !matches!(self.dtype(id), DType::Index | DType::Bool) => return None,
@@ -45,6 +49,10 @@ impl Scheduler<'_> {
         if pieces.is_empty() {
             return None;
         }
+        // A clamp moves one way, by at most one element for each lane, so its ends tell all.
+        if is_clamp {
+            pieces.clear();
+        }
         pieces.push(offset);
         let [first, last] = [0, lanes - 1].map(|lane| self.on_lane(&pieces, lane));
         let (start, end) = (first[pieces.len() - 1], last[pieces.len() - 1]);
@@ -59,11 +67,11 @@ impl Scheduler<'_> {
         for step in [0, 1] {
             let has_step = self.with_int(Op::Eq, distance, step * (lanes - 1));
             let applies = self.and(is_straight, has_step);
-            let (straight, does_not_apply) = (self.scaled_sum(lane, step, start), self.not(applies));
+            let straight = self.scaled_sum(lane, step, start);
             // Coming after its condition makes this load no other one's twin, so that it stays inside its arm.
             let after = self.seq(&[after, applies]);
             let plain = self.rebuild(load, &[after, when, straight]);
-            value = self.branch(does_not_apply, &[value], &[plain])[0];
+            value = self.branch(applies, &[plain], &[value])[0];
         }
         Some(value)
     }

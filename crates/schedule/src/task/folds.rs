@@ -213,7 +213,10 @@ impl Scheduler<'_> {
             let value = self.reduce(of_block, term_axis, extent, &operands);
             let values = partial(self, value, each_block);
             let mut result = self.reduce(of_blocks, fold.axis, blocks, &[values]);
-            if self.dtype(node) == DType::Index && of_block != reduction {
+            let is_position = self.dtype(node) == DType::Index && of_block != reduction;
+            if is_position && place == Split::Innermost && matches!(self.options.target, Target::Cpu { .. }) {
+                result = self.search_block(task, node, result, block);
+            } else if is_position {
                 let best = self.reduce(reduction, term_axis, extent, &operands);
                 let best = self.add(first, best);
                 result = partial(self, best, result);
@@ -224,6 +227,22 @@ impl Scheduler<'_> {
         let rest = self.replace(task.effect, &finished);
         let effect = self.seq(&stores);
         (Task { shape, effect }, Task { shape: task.shape.clone(), effect: rest })
+    }
+
+    /// The position `node`, given the `number` of the block that has it. Keeping track of positions costs several
+    /// times what an extreme does, so only that block is searched. A short one steps back, among lesser terms.
+    fn search_block(&mut self, task: &Task, node: Id, number: Id, block: Id) -> Id {
+        let Op::Reduce(reduction, axis) = self.op(node) else { unreachable!("a fold holds reductions") };
+        let (buffer, effect) = self.store_in_scratch(number, &task.shape, "it is the only block to be searched");
+        self.producers.push(Task { shape: task.shape.clone(), effect });
+        let (position, mut sources) = (self.position(&task.shape), Ids::from(self.sources(node)));
+        let number = self.load_scratch(buffer, DType::Index, &position);
+        let (own, last) = (self.mul(number, block), self.sub(sources[0], block));
+        let (first, within) = (self.min(own, last), self.axis(axis, block));
+        let term = self.add(first, within);
+        self.substitute_all(&mut sources[1..], &[(axis, Image::Position(term))], task.rank());
+        let found = self.reduce(reduction, axis, block, &sources[1..]);
+        self.add(first, found)
     }
 
     /// The task of the whole blocks among the innermost `blocks` of a split, and that of the last if it may be short.

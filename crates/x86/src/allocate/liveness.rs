@@ -25,7 +25,7 @@ pub struct Liveness {
 }
 
 impl Liveness {
-    /// Analyzes `mir` in one backward pass, dropping instructions whose result is unused.
+    /// Analyzes `mir` in one backward pass, dropping instructions whose result is unused, and branches with none left.
     pub fn new(mir: &mut Mir) -> Liveness {
         let count = mir.insts.len();
         let mut last = vec![0; mir.regs.len()];
@@ -38,9 +38,17 @@ impl Liveness {
         let mut arms: Vec<(u32, usize)> = Vec::new();
         let mut forget: Vec<(Reg, u32)> = Vec::new();
         let mut dropped_next = false;
+        // The later instructions that are not dropped, the nearest last.
+        let mut kept: Vec<usize> = Vec::new();
 
-        for (position, inst) in mir.insts.iter_mut().enumerate().rev() {
-            let here = position as u32;
+        for position in (0..count).rev() {
+            if let (Inst::If(_), &[.., end, middle]) = (&mir.insts[position], &kept[..])
+                && matches!((&mir.insts[middle], &mir.insts[end]), (Inst::Else(_), Inst::End(results)) if results.is_empty())
+            {
+                [position, middle, end].into_iter().for_each(|empty| mir.insts[empty] = Inst::Nop);
+                kept.truncate(kept.len() - 2);
+            }
+            let (here, inst) = (position as u32, &mut mir.insts[position]);
             if let Inst::Else(results) | Inst::End(results) = inst {
                 results.retain(|result| last[result.to.index()] != 0);
             }
@@ -59,6 +67,7 @@ impl Liveness {
                 _ => {}
             }
             dropped_next = matches!(inst, Inst::Nop);
+            kept.extend((!dropped_next).then_some(position));
             let first = mentions.len();
             inst.for_each_source(|reg| mentions.push((reg, next[reg.index()])));
             for &(reg, before) in &mentions[first..] {

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::Selector;
 use super::linear::Linear;
 use super::value::Value;
-use crate::mir::Test;
+use crate::mir::{Regs, Test};
 
 /// The most nodes in a deferred `bool`, which also bounds the registers that its tests hold.
 const MOST_DEFERRED: u8 = 9;
@@ -25,6 +25,32 @@ pub struct Conjunction {
     pub others: SmallVec<Id, 2>,
 }
 
+/// A comparison that orders a uniform integer and one that each lane adds a small constant to.
+struct Edge {
+    lanes: Linear,
+    limit: Linear,
+    /// Which operand `lanes` is.
+    varying: usize,
+    /// The extremes of what the lanes add.
+    least: i64,
+    greatest: i64,
+}
+
+impl Edge {
+    fn first(&self) -> Linear {
+        self.lanes.at_offset(self.least)
+    }
+
+    fn last(&self) -> Linear {
+        self.lanes.at_offset(self.greatest)
+    }
+
+    /// Stand-ins for both sides, in the order of the operands.
+    fn with(&self, lanes: Linear, limit: Linear) -> [Linear; 2] {
+        if self.varying == 0 { [lanes, limit] } else { [limit, lanes] }
+    }
+}
+
 impl Selector<'_> {
     /// Puts off a comparison that a tail makes, and conjunctions with one: mostly they hold in every lane.
     pub(super) fn defer(&self, id: Id) -> Option<Value> {
@@ -39,27 +65,55 @@ impl Selector<'_> {
         (1..MOST_DEFERRED).contains(&nodes).then_some(Value::Deferred(nodes + 1))
     }
 
-    /// If `id` orders a uniform integer and one that each lane adds a small constant to: both sides, and which varies.
-    fn edge(&self, id: Id) -> Option<([Linear; 2], usize)> {
+    fn edge(&self, id: Id) -> Option<Edge> {
         let (ir::Op::Lt | ir::Op::Le, &[a, b]) = (self.graph.op(id), self.graph.sources(id)) else { return None };
         if !self.graph.dtype(a).is_int() || [a, b].iter().any(|&side| !self.graph.bounds(side).fits(DType::I64)) {
             return None;
         }
-        let sides = [self.linear(a)?, self.linear(b)?];
-        let varying = usize::from(sides[0].is_uniform());
-        (sides[1 - varying].is_uniform() && sides[varying].offsets().is_some_and(is_small)).then_some((sides, varying))
+        let (a, b) = (self.linear(a)?, self.linear(b)?);
+        let (varying, lanes, limit) = if a.is_uniform() { (1, b, a) } else { (0, a, b) };
+        let offsets = lanes.offsets().filter(|offsets| limit.is_uniform() && is_small(offsets))?;
+        Some(Edge { least: *offsets.iter().min()?, greatest: *offsets.iter().max()?, lanes, limit, varying })
+    }
+
+    /// The test that no lane of the edge `id` wraps, unless that is known.
+    fn unwrapped_edge(&mut self, id: Id, edge: &Edge) -> Option<Test> {
+        let may_wrap = !self.is_exact(self.graph.sources(id)[edge.varying]);
+        may_wrap.then(|| self.compare_scalars(ir::Op::Le, true, &edge.first(), &edge.last()))
     }
 
     /// Adds the tests that the edge `id` holds in every lane: it does in the lane that fails first, and no lane wraps.
-    fn test_edge(&mut self, id: Id, (mut sides, varying): ([Linear; 2], usize), tests: &mut Vec<Test>) {
-        let offsets = sides[varying].offsets().unwrap_or_default();
-        let [least, greatest] =
-            [offsets.iter().min(), offsets.iter().max()].map(|end| sides[varying].at_offset(*end.unwrap_or(&0)));
-        if !self.is_exact(self.graph.sources(id)[varying]) {
-            tests.push(self.compare_scalars(ir::Op::Le, true, &least, &greatest));
-        }
-        sides[varying] = if varying == 0 { greatest } else { least };
-        tests.push(self.compare_scalars(self.graph.op(id), true, &sides[0], &sides[1]));
+    fn test_edge(&mut self, id: Id, edge: &Edge, tests: &mut Vec<Test>) {
+        tests.extend(self.unwrapped_edge(id, edge));
+        let [a, b] = edge.with(if edge.varying == 0 { edge.last() } else { edge.first() }, edge.limit.clone());
+        tests.push(self.compare_scalars(self.graph.op(id), true, &a, &b));
+    }
+
+    /// The edge `id` from `narrow`, which gets numbers of at most `most` that compare as its sides do. Positions have
+    /// 64 bits, and so take more vectors than the values that they choose among. `wide` is for lanes that wrap.
+    pub(super) fn narrow_edge(
+        &mut self,
+        id: Id,
+        most: i64,
+        narrow: impl FnOnce(&mut Self, [Linear; 2]) -> Regs,
+        wide: impl FnOnce(&mut Self) -> Regs,
+    ) -> Regs {
+        // The lanes are numbered from 1, which leaves 0 and `above` for a limit that is outside them.
+        let above = |edge: &Edge| edge.greatest - edge.least + 2;
+        let Some(edge) = self.edge(id).filter(|edge| above(edge) <= most) else { return wide(self) };
+        let (first, last, limit) = (edge.first(), edge.last(), &edge.limit);
+        let tests = Vec::from_iter(self.unwrapped_edge(id, &edge));
+        let numbered = |this: &mut Self| {
+            let mut number = this.materialize(&first.clone().scaled(-1).plus(limit).at_offset(1));
+            for (low, high, outside) in [(limit, &first, 0), (&last, limit, above(&edge))] {
+                let (outside, test) =
+                    (this.constant_scalar(outside), this.compare_scalars(ir::Op::Lt, true, low, high));
+                number = this.choose(test, outside, number);
+            }
+            let offsets = edge.lanes.offsets().unwrap_or_default().iter().map(|offset| offset - edge.least + 1);
+            narrow(this, edge.with(Linear::by_lane(offsets), Linear::register(number)))
+        };
+        self.either(tests, numbered, wide)
     }
 
     pub(super) fn conjunction(&mut self, condition: Id) -> Conjunction {
@@ -76,7 +130,7 @@ impl Selector<'_> {
             } else if self.is_uniform(id) {
                 all.uniform.push(self.test(id));
             } else if let Some(edge) = self.edge(id).filter(|_| is_deferred) {
-                self.test_edge(id, edge, &mut all.edges);
+                self.test_edge(id, &edge, &mut all.edges);
                 all.edge_nodes.push(id);
             } else {
                 all.others.push(id);

@@ -61,6 +61,24 @@ impl Selector<'_> {
         regs.iter().map(zero).collect()
     }
 
+    /// What `usual` gives if all `tests` hold, and otherwise what `rare` does, out of line.
+    pub(super) fn either(
+        &mut self,
+        tests: Vec<Test>,
+        usual: impl FnOnce(&mut Self) -> Regs,
+        rare: impl FnOnce(&mut Self) -> Regs,
+    ) -> Regs {
+        if tests.is_empty() {
+            return usual(self);
+        }
+        self.out.begin_if(tests);
+        let values = usual(self);
+        let results = self.out.begin_else(&values);
+        let values = rare(self);
+        self.out.end_if(&results, &values);
+        results
+    }
+
     fn block_under(&mut self, mask: &Mask, block: &[ir::Inst]) -> Result<(), Error> {
         let outside = self.active.replace(mask.clone());
         self.block(block)?;
@@ -78,6 +96,7 @@ impl Selector<'_> {
         };
         let members: Vec<Member> =
             (0..yields[0].len()).filter(|&number| self.divergence.is_used(id, number)).map(member).collect();
+        self.yielded_bytes.remove(&id);
         let results = match self.divergence.varies(id) {
             true => self.varying_branch(id, arms, &members)?,
             false => self.uniform_branch(id, arms, &members)?,
@@ -94,11 +113,23 @@ impl Selector<'_> {
             if likely == 0 { self.conjunction(condition).uniform } else { vec![self.test(condition).negated()] };
         self.out.begin_if(tests);
         self.block(&arms[likely])?;
-        let values = self.registers_of(members, yields[likely]);
-        let results = self.out.begin_else(&values);
+        let keeps_bytes = matches!(members, [Member { number: 0, dtype: DType::U8 | DType::I8, .. }])
+            && self.low_bytes.contains_key(&yields[likely][0]);
+        let yielded = |this: &mut Self, arm: usize| {
+            let mut values = this.registers_of(members, yields[arm]);
+            if keeps_bytes {
+                values.append(&mut this.packed_bytes(yields[arm][0]));
+            }
+            values
+        };
+        let values = yielded(self, likely);
+        let mut results = self.out.begin_else(&values);
         self.block(&arms[1 - likely])?;
-        let values = self.registers_of(members, yields[1 - likely]);
+        let values = yielded(self, 1 - likely);
         self.out.end_if(&results, &values);
+        if keeps_bytes {
+            self.yielded_bytes.insert(id, results.drain(self.parts(4)..).collect());
+        }
         Ok(results)
     }
 

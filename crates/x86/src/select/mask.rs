@@ -4,6 +4,7 @@
 use iced_x86::Code;
 use miniptx_ir::{self as ir, DType, Id};
 
+use super::linear::Linear;
 use super::value::Value;
 use super::{Selector, by_size, element_size};
 use crate::isa::Isa;
@@ -63,6 +64,16 @@ impl Selector<'_> {
             Value::Deferred(_) if self.graph.op(id) == ir::Op::And => {
                 let [a, b] = self.graph.operands(id).map(|source| self.mask(source, size));
                 self.logic(Logic::And, &a, &b)
+            }
+            Value::Deferred(_) if size < element_size(self.graph.dtype(self.graph.sources(id)[0])) => {
+                let narrow = |this: &mut Self, sides: [Linear; 2]| {
+                    let [a, b] = sides.map(|side| this.linear_vector(&side, size));
+                    this.compare_vectors(this.graph.op(id), DType::I32, [&a, &b], None).regs
+                };
+                Mask {
+                    size,
+                    regs: self.narrow_edge(id, i32::MAX.into(), narrow, |this| this.compare_to_words(id).regs),
+                }
             }
             Value::Deferred(_) => self.compare(id, None),
             _ => unreachable!("only a bool is asked for as a mask"),
@@ -195,6 +206,12 @@ impl Selector<'_> {
         let as_signed = DType::int(dtype.size(), true);
         let dtype = if [a, b].iter().all(|&side| self.graph.bounds(side).fits(as_signed)) { as_signed } else { dtype };
         self.compare_vectors(self.graph.op(id), dtype, [&x, &y], among)
+    }
+
+    /// The comparison `id`, as a mask for 32-bit elements.
+    pub(super) fn compare_to_words(&mut self, id: Id) -> Mask {
+        let mask = self.compare(id, None);
+        self.resize_mask(&mask, 4)
     }
 
     pub(super) fn compare_vectors(

@@ -188,16 +188,11 @@ impl Selector<'_> {
         let size = element_size(dtype);
         let mask = self.active_where(&when.others, size);
         self.only_if(when.uniform, |this| {
-            if when.edges.is_empty() {
-                return access(this, mask.as_ref());
-            }
-            this.out.begin_if(when.edges);
-            let whole = access(this, mask.as_ref());
-            let results = this.out.begin_else(&whole);
-            let mask = this.active_where(&[&when.others[..], &when.edge_nodes].concat(), size);
-            let short = access(this, mask.as_ref());
-            this.out.end_if(&results, &short);
-            results
+            let short = |this: &mut Self| {
+                let mask = this.active_where(&[&when.others[..], &when.edge_nodes].concat(), size);
+                access(this, mask.as_ref())
+            };
+            this.either(when.edges, |this| access(this, mask.as_ref()), short)
         })
     }
 

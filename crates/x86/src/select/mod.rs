@@ -59,6 +59,8 @@ struct Selector<'a> {
     tuples: FxHashMap<Id, Vec<Option<Value>>>,
     /// The values that also have the form of [`bytes`].
     low_bytes: FxHashMap<Id, Regs>,
+    /// That form of the first result of a branch.
+    yielded_bytes: FxHashMap<Id, Regs>,
     /// The vectors of `f16` that also have the form of [`halves`].
     packed_halves: FxHashMap<Reg, Reg>,
     /// Where each buffer's first element is.
@@ -100,6 +102,7 @@ pub fn select(plan: &Plan, kernel: &Kernel, isa: Isa) -> Result<Mir, Error> {
         values: FxHashMap::with_capacity_and_hasher(nodes, Default::default()),
         tuples: FxHashMap::default(),
         low_bytes: FxHashMap::default(),
+        yielded_bytes: FxHashMap::default(),
         packed_halves: FxHashMap::default(),
         buffers: FxHashMap::default(),
         cached,
@@ -191,6 +194,7 @@ impl Selector<'_> {
                 self.value(self.graph.sources(sources[0])[member as usize])
             }
             ir::Op::Get(member) => {
+                self.set_low_bytes(id, self.yielded_bytes.get(&sources[0]).filter(|_| member == 0).cloned());
                 self.tuples[&sources[0]][member as usize].clone().expect("a used member has a value")
             }
             ir::Op::Shuffle(distance) if (distance as usize) < self.lanes => {
@@ -199,7 +203,7 @@ impl Selector<'_> {
             op if op.is_arithmetic() => {
                 let bytes = self.byte_arithmetic(id);
                 self.set_low_bytes(id, bytes);
-                self.arithmetic(id)
+                self.spread_bytes(id).unwrap_or_else(|| self.arithmetic(id))
             }
             _ => return self.lacks_instruction = true,
         };

@@ -130,7 +130,7 @@ impl Selector<'_> {
         }
     }
 
-    fn choose(&mut self, test: Test, chosen: Reg, otherwise: Reg) -> Reg {
+    pub(super) fn choose(&mut self, test: Test, chosen: Reg, otherwise: Reg) -> Reg {
         let code = test.holds.conditional_move();
         self.out.after_compare(test.op, Op::new(code, [Tied(otherwise, Qword), Any(chosen, Qword)]))
     }

@@ -30,9 +30,22 @@ impl Selector<'_> {
 
     pub(super) fn gather(&mut self, elements: &Elements, mask: Option<&Mask>) -> Regs {
         let (dtype, size) = (elements.dtype, elements.dtype.size());
-        if let (Some(offsets), None) = (elements.known_offsets(), mask) {
-            let per_part = self.isa.vector_bytes() / element_size(dtype);
-            return offsets.chunks(per_part).map(|offsets| self.insert_each(elements, offsets)).collect();
+        match (&elements.offsets, mask) {
+            (_, None) if let Some(offsets) = elements.known_offsets() => {
+                return self.insert_each(elements, |_, lane| elements.at(offsets[lane]));
+            }
+            // There is no gather for narrow elements, and AVX2's fills only half a vector from wider offsets.
+            (&Offsets::Computed(ref offsets, offset_size), None)
+                if size < 4 || self.isa == Isa::Avx2 && offset_size > size =>
+            {
+                let (origin, staged) = (self.without_index(elements.origin), self.staging(0));
+                self.store_vectors(staged, offsets);
+                return self.insert_each(elements, |this, lane| {
+                    let place = staged.offset((lane * offset_size) as i32);
+                    origin.indexed(this.load_scalar(place, DType::int(offset_size, true)), View::Qword, size)
+                });
+            }
+            _ => {}
         }
         if size < 4 {
             return self.gather_one_by_one(elements, mask);
@@ -71,24 +84,28 @@ impl Selector<'_> {
         mask.regs.iter().enumerate().map(part).collect()
     }
 
-    /// One vector, from the elements at `offsets`. Most processors do this faster than they gather.
-    fn insert_each(&mut self, elements: &Elements, offsets: &[i64]) -> Reg {
+    /// Loads each lane from its own `address`. Most processors do this faster than they gather.
+    fn insert_each(&mut self, elements: &Elements, address: impl Fn(&mut Self, usize) -> Address) -> Regs {
         let (dtype, size) = (elements.dtype, element_size(elements.dtype));
-        let (code, per_block) = (self.codes.insert[dtype.size().ilog2() as usize], 16 / size);
-        let first_byte = elements.first_byte();
-        let block = |offsets: &[i64]| {
-            (0..).zip(offsets).fold(self.splat_constant(4, 0), |block, (element, &offset)| {
-                let place = Imm8(((element * size + first_byte) / dtype.size()) as u8);
-                let op = Op::new(code, [Out(View::Xmm), In(block, View::Xmm), Memory, place]);
-                self.out.pinned(op.at(elements.at(offset)))
-            })
+        let (code, first_byte) = (self.codes.insert[dtype.size().ilog2() as usize], elements.first_byte());
+        let (parts, per_part, per_block) = (self.parts(size), self.isa.vector_bytes() / size, 16 / size);
+        let part = |part: usize| {
+            let block = |first_lane: usize| {
+                (0..per_block).fold(self.splat_constant(4, 0), |block, element| {
+                    let place = Imm8(((element * size + first_byte) / dtype.size()) as u8);
+                    let op = Op::new(code, [Out(View::Xmm), In(block, View::Xmm), Memory, place]);
+                    let address = address(self, first_lane + element);
+                    self.out.pinned(op.at(address))
+                })
+            };
+            let blocks: Regs = (part * per_part..).take(per_part).step_by(per_block).map(block).collect();
+            let joined = self.permute(size, |element| Some((blocks[element / per_block], element % per_block)));
+            self.settle(elements, joined)
         };
-        let blocks: Regs = offsets.chunks(per_block).map(block).collect();
-        let joined = self.permute(size, |element| Some((blocks[element / per_block], element % per_block)));
-        self.settle(elements, joined)
+        (0..parts).map(part).collect()
     }
 
-    /// No instruction gathers narrow elements without reading past them.
+    /// Narrow elements under a mask. A gather would read past them.
     fn gather_one_by_one(&mut self, elements: &Elements, mask: Option<&Mask>) -> Regs {
         let staged = self.staging(1);
         if mask.is_some() {
