@@ -119,6 +119,13 @@ CASES = [
         for shape in ["u1 203,1031", "i1 70,2100"]
     ),
     *(("argmin(x, axis=-1), argmax(x, axis=-1), max(x, axis=-1)", {"x": x}) for x in ["u1 131073", "3,200001"]),
+    *(
+        (f"concatenate([x[k:, k:][:9, :70] for k in range(6)], axis={axis})", {"x": f"{dtype} 20,80"})
+        for axis in [0, 1, None]
+        for dtype in ["u1", "f8"]
+    ),
+    *((f"{move}, x[..., ::-1]", {"x": "u1 9,531,3"}) for move in ["roll(x, 5, 1)", "pad(x, ((1, 1), (2, 2), (0, 0)))"]),
+    ("hstack((x, x[:, :2])), x * w", {"x": "u1 9001,5", "w": "5"}),
     ("table[x]", {"table": "i2 256", "x": "u1 9001"}),
     ("tile(x, (2, 3)), repeat(repeat(x, 2, 0), 3, 1)", {"x": "30,70"}),
     ("maximum(matmul(matmul(a, b), a) + c, 0)", {"a": "40,50", "b": "50,40", "c": "50"}),

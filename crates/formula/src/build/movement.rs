@@ -217,26 +217,29 @@ impl Builder {
         let mut shape = first.shape.clone();
         shape[axis] = length;
         let position = self.positions(&shape)?[axis];
-        let mut joined: Option<Array> = None;
-        for (part, &start) in parts.iter().zip(&starts).rev() {
-            let size = part.shape[axis];
-            if self.size_is(size, 0) {
-                continue;
-            }
-            let part = part.with(self.convert(part, ty)?, ty);
-            let placed = self.remap(&part, axis, length, |builder, position| {
+        let parts: Vec<_> = parts.iter().zip(starts).filter(|(part, _)| !self.size_is(part.shape[axis], 0)).collect();
+        let mut placed = Vec::new();
+        for (number, &(part, start)) in parts.iter().enumerate() {
+            let (size, part) = (part.shape[axis], part.with(self.convert(part, ty)?, ty));
+            let part = self.remap(&part, axis, length, |builder, position| {
                 let (index, last) = (builder.offset(Op::Sub, position, start), builder.plus(size, -1));
-                builder.clamp_index(index, last, !builder.size_is(start, 0), joined.is_some())
+                builder.clamp_index(index, last, number > 0, number + 1 < parts.len())
             })?;
-            let end = self.offset(Op::Add, start, size);
-            let is_here = Array::scalar(self.binary(Op::Lt, position, end), Type::BOOL);
-            joined = Some(match joined {
-                Some(rest) => self.choose(&is_here, &placed, &rest)?,
-                None => placed,
-            });
+            placed.push((part, start));
         }
-        let node = joined.map_or_else(|| self.int(ty.dtype, 0), |joined| joined.node);
+        let node = if placed.is_empty() { self.int(ty.dtype, 0) } else { self.part_at(position, &placed)?.node };
         Ok(Array { node, ty: Type::strong(ty.dtype), shape })
+    }
+
+    /// The last of `parts` whose start is not past `position`. Halving finds it in few steps where choices are branches.
+    fn part_at(&mut self, position: Id, parts: &[(Array, Id)]) -> Result<Array> {
+        let (earlier, later) = parts.split_at(parts.len() / 2);
+        if earlier.is_empty() {
+            return Ok(later[0].0.clone());
+        }
+        let is_earlier = Array::scalar(self.binary(Op::Lt, position, later[0].1), Type::BOOL);
+        let (earlier, later) = (self.part_at(position, earlier)?, self.part_at(position, later)?);
+        self.choose(&is_earlier, &earlier, &later)
     }
 
     /// Joins at least one array along a new `axis`. Plain numbers stretch to the arrays' shape.

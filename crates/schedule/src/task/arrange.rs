@@ -8,8 +8,8 @@ use crate::substitute::{Image, Images};
 
 /// The most instructions that unrolling a short axis may make.
 const UNROLL_BUDGET: i64 = 1024;
-/// A CPU's vectors would be at least half empty along an axis this short.
-const TOO_SHORT_FOR_VECTORS: i64 = 4;
+/// A CPU's vectors would never be full along an axis this short, and so always need masks.
+const TOO_SHORT_FOR_VECTORS: i64 = 7;
 
 impl Scheduler<'_> {
     /// `task` with no axis of length 1, neighbours in memory innermost, and no reduction that binds one of its axes.
