@@ -127,7 +127,7 @@ impl Graph {
 
     /// The indices of the row-major `offset` within `shape`.
     pub fn unravel(&mut self, mut offset: Id, shape: &[Id]) -> Ids {
-        let mut indices: Ids = smallvec::from_elem(offset, shape.len());
+        let mut indices = Ids::from_elem(offset, shape.len());
         for (axis, &extent) in shape.iter().enumerate().rev() {
             indices[axis] = if axis == 0 { offset } else { self.rem(offset, extent) };
             if axis > 0 {

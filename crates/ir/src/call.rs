@@ -23,7 +23,7 @@ pub struct ArrayInfo {
 impl ArrayInfo {
     /// A dense row-major array.
     pub fn contiguous(dtype: DType, shape: &[usize], address: usize) -> ArrayInfo {
-        let mut strides = smallvec::from_elem(0, shape.len());
+        let mut strides = SmallVec::from_elem(0, shape.len());
         let mut stride = dtype.size() as isize;
         for (axis, &extent) in shape.iter().enumerate().rev() {
             strides[axis] = stride;

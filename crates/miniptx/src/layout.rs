@@ -140,7 +140,7 @@ pub(crate) struct Piece {
 
 /// Cuts the positions of `array` into boxes of at most `limit` of them, each as near to one run of its memory as can be.
 pub(crate) fn pieces(array: &ArrayInfo, limit: usize) -> Vec<Piece> {
-    let mut pieces = vec![Piece { origin: smallvec::from_elem(0, array.shape.len()), shape: array.shape.clone() }];
+    let mut pieces = vec![Piece { origin: SmallVec::from_elem(0, array.shape.len()), shape: array.shape.clone() }];
     let mut room = limit.max(1);
     for axis in array.axes_outermost_first().into_iter().rev() {
         let extent = array.shape[axis];
@@ -190,7 +190,7 @@ unsafe fn copy_with<const PAST_CACHES: bool>(to: &ArrayInfo, from: &ArrayInfo) {
     }
     let (count, steps) =
         axes.pop().map_or((1, [0, 0]), |axis| (to.shape[axis], [to.strides[axis], from.strides[axis]]));
-    let mut position: Shape = smallvec::from_elem(0, axes.len());
+    let mut position: Shape = SmallVec::from_elem(0, axes.len());
     loop {
         let start = |array: &ArrayInfo| {
             let offset: isize = axes.iter().zip(&position).map(|(&axis, &at)| at as isize * array.strides[axis]).sum();

@@ -22,7 +22,7 @@ impl Scheduler<'_> {
     pub fn lay_out_densely(&mut self, buffer: BufferId, order: &[usize]) {
         let shape = self.program[buffer].shape.clone();
         let mut stride = self.index(1);
-        let mut strides: Ids = smallvec::from_elem(stride, shape.len());
+        let mut strides = Ids::from_elem(stride, shape.len());
         for &axis in order.iter().rev() {
             strides[axis] = stride;
             stride = self.mul(stride, shape[axis]);
@@ -65,7 +65,7 @@ impl Scheduler<'_> {
         axes.sort_by_key(|&axis| sample[axis].unsigned_abs());
 
         let zero = self.index(0);
-        let mut bytes: Ids = smallvec::from_elem(zero, shape.len());
+        let mut bytes = Ids::from_elem(zero, shape.len());
         let mut layout = Layout { strides: bytes.clone(), bytewise: false, swapped };
         let mut dense = self.index(1);
         for axis in axes {

@@ -23,7 +23,7 @@ impl Builder {
         let order: Vec<Option<usize>> = order.into_iter().collect();
         let (zero, one) = (self.index(0), self.index(1));
         let shape: Ids = order.iter().map(|from| from.map_or(one, |axis| x.shape[axis])).collect();
-        let mut indices: Ids = smallvec::from_elem(zero, x.rank());
+        let mut indices = Ids::from_elem(zero, x.rank());
         for (from, position) in order.into_iter().zip(self.positions(&shape)?) {
             if let Some(axis) = from {
                 indices[axis] = position;
@@ -72,7 +72,7 @@ impl Builder {
     /// `shape` has as many elements as `x`.
     pub fn reshape(&mut self, x: &Array, shape: Ids) -> Result<Array> {
         let position = self.positions(&shape)?;
-        let mut indices: Ids = smallvec::from_elem(self.index(0), x.rank());
+        let mut indices = Ids::from_elem(self.index(0), x.rank());
         if self.is_empty(&shape) {
             return Ok(self.at(x, &indices, shape));
         }

@@ -87,7 +87,7 @@ fn distinct<'l>(labels: impl IntoIterator<Item = &'l Label>) -> Vec<Label> {
 /// `term` with one axis for each label of `order`. A label that it has twice takes a diagonal.
 fn arrange(b: &mut Builder, term: &Term, order: &[Label]) -> Result<Array> {
     let axes: Vec<usize> = term.labels.iter().filter_map(|label| order.iter().position(|to| to == label)).collect();
-    let mut shape: Ids = smallvec::from_elem(b.index(1), order.len());
+    let mut shape = Ids::from_elem(b.index(1), order.len());
     axes.iter().zip(&term.array.shape).for_each(|(&axis, &size)| shape[axis] = size);
     if !axes.iter().zip(&term.array.shape).all(|(&axis, &size)| b.holds(Op::Eq, shape[axis], size)) {
         return Err(b.error(Code::Shape, "the axes that share a letter in one operand differ in length"));

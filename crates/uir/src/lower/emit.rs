@@ -181,7 +181,7 @@ impl<'t> Emitter<'t> {
         let entry = &self.trace[time];
         let (source, shape) = (self.source(entry.input(0)), &self.trace.ty(entry.input(0)).shape);
         let indices = |emitter: &mut Self| {
-            let mut indices: Ids = smallvec::from_elem(emitter.graph().index(0), shape.len());
+            let mut indices = Ids::from_elem(emitter.graph().index(0), shape.len());
             for (axis, index) in entry.inputs().skip(1).enumerate() {
                 let value = emitter.scalar(index);
                 indices[axis] = emitter.as_index(index, value, shape[axis] - 1);

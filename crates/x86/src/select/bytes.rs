@@ -123,7 +123,7 @@ impl Selector<'_> {
             return (0..parts).map(part).collect();
         }
         let (lanes, first) = (self.linear_vector(linear, 4), self.splat_byte(0));
-        smallvec::from_elem(self.binary(self.codes.shuffle_bytes, lanes[0], first), parts)
+        Regs::from_elem(self.binary(self.codes.shuffle_bytes, lanes[0], first), parts)
     }
 
     fn byte_op(&mut self, id: Id, operands: &[Reg]) -> Option<Reg> {

@@ -56,14 +56,14 @@ impl Selector<'_> {
     pub(super) fn ones_where(&mut self, mask: &Mask, dtype: DType) -> Regs {
         let [one, zero]: [Regs; 2] = [1, 0].map(|value| {
             let constant = self.splat_constant(mask.size, ir::Scalar::int(dtype, value).bits as i64);
-            smallvec::from_elem(constant, mask.regs.len())
+            Regs::from_elem(constant, mask.regs.len())
         });
         self.blend(mask, &one, &zero)
     }
 
     pub(super) fn nonzero_lanes(&mut self, x: &[Reg], dtype: DType) -> Mask {
         self.lacks_instruction |= dtype.is_float() && dtype.is_narrow();
-        let zeros: Regs = smallvec::from_elem(self.splat_constant(4, 0), x.len());
+        let zeros = Regs::from_elem(self.splat_constant(4, 0), x.len());
         self.compare_vectors(ir::Op::Ne, dtype, [x, &zeros], None)
     }
 

@@ -59,7 +59,7 @@ impl Selector<'_> {
                     Isa::Avx2 => self.broadcast(ones, 4),
                     Isa::Avx512 => self.pure(Op::new(Code::VEX_Kmovw_kr_r32, [Out(View::Mask), In(ones, View::Dword)])),
                 };
-                Mask { size, regs: smallvec::from_elem(everywhere, self.parts(size)) }
+                Mask { size, regs: Regs::from_elem(everywhere, self.parts(size)) }
             }
             Value::Deferred(_) if self.graph.op(id) == ir::Op::And => {
                 let [a, b] = self.graph.operands(id).map(|source| self.mask(source, size));

@@ -168,7 +168,7 @@ impl Selector<'_> {
             |reg: Reg, from: usize| from / BLOCK * BLOCK + usize::from(reg != sources[0]) * 2 + from % BLOCK / 2;
         let pair_by_pair = |reg: Reg, from: usize| from / BLOCK * BLOCK + usize::from(reg != sources[0]) * 2 + from % 2;
         for place in [&unmoved as &dyn Fn(Reg, usize) -> usize, &every_other, &pair_by_pair] {
-            let mut merged: Pattern = smallvec::from_elem(None, self.width);
+            let mut merged: Pattern = SmallVec::from_elem(None, self.width);
             let fits = wanted(pattern)
                 .all(|(_, reg, from)| *merged[place(reg, from)].get_or_insert((reg, from)) == (reg, from));
             let merged = match wanted(&merged).all(|(to, _, from)| to == from) {

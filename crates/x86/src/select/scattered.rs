@@ -109,7 +109,7 @@ impl Selector<'_> {
     fn gather_one_by_one(&mut self, elements: &Elements, mask: Option<&Mask>) -> Regs {
         let staged = self.staging(1);
         if mask.is_some() {
-            let zeros: Regs = smallvec::from_elem(self.splat_constant(4, 0), self.parts(4));
+            let zeros: Regs = SmallVec::from_elem(self.splat_constant(4, 0), self.parts(4));
             self.store_vectors(staged, &zeros);
         }
         self.for_each_lane(elements, mask, |this, lane, element| {

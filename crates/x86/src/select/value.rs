@@ -78,7 +78,7 @@ impl Selector<'_> {
             ),
             Value::Mask(_) | Value::Deferred(_) => unreachable!("a bool is asked for as a mask"),
         };
-        smallvec::from_elem(one, self.parts(size))
+        SmallVec::from_elem(one, self.parts(size))
     }
 
     pub(super) fn linear_vector(&mut self, linear: &Linear, size: usize) -> Regs {
@@ -90,7 +90,7 @@ impl Selector<'_> {
                     self.broadcast(scalar, size)
                 }
             };
-            return smallvec::from_elem(one, self.parts(size));
+            return SmallVec::from_elem(one, self.parts(size));
         }
         let (parts, per_part) = (self.parts(size), self.isa.vector_bytes() / size);
         let base = linear.has_terms().then(|| {
